@@ -6,6 +6,8 @@ package forge
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-ci/sluice/policy"
@@ -34,7 +36,8 @@ type Client interface {
 // Repos describes the repository and the caller.
 type Repos interface {
 	Repo(ctx context.Context) (Repo, error)
-	// Self returns the token's account; Actions' own token yields a bot.
+	// Self returns the token's account; Actions' own token yields a bot, whose
+	// ID GitHub does not tell.
 	Self(ctx context.Context) (policy.Person, error)
 }
 
@@ -68,7 +71,8 @@ type Issues interface {
 	OpenIssues(ctx context.Context, label string) ([]Issue, error)
 	// RecentIssues lists issues in any state, whatever their labels, updated since then.
 	RecentIssues(ctx context.Context, since time.Time) ([]Issue, error)
-	// CreateIssue makes missing labels, and fails if one did not stick.
+	// CreateIssue makes missing labels, and fails if one did not stick; it then
+	// returns the issue too.
 	CreateIssue(ctx context.Context, title, body string, labels ...string) (Issue, error)
 	EditIssue(ctx context.Context, number int, title, body string) error
 	SetIssueOpen(ctx context.Context, number int, open bool) error
@@ -85,7 +89,8 @@ type Repo struct {
 	DefaultBranch string
 	Private       bool
 	HasIssues     bool
-	// ManualMerge says that a push or a claim can make a pull request show as merged.
+	// ManualMerge says that a push or a claim can make a pull request show as
+	// merged, or that a Gitea does not tell whether it can.
 	ManualMerge bool
 	// Clock is the forge's time when it answered, or zero.
 	Clock time.Time
@@ -106,6 +111,8 @@ type Pull struct {
 	MergeCommit string
 	MergedAt    time.Time
 	MergedBy    policy.Person
+	// MergeBase is the commit that its changes were shown against. Only Gitea tells.
+	MergeBase string
 }
 
 // An Update is one entry in the forge's record of a branch.
@@ -128,6 +135,11 @@ type Issue struct {
 	Open        bool
 	CreatedAt   time.Time
 	ClosedAt    time.Time
+}
+
+// HasLabel ignores letter case, as people do.
+func (i Issue) HasLabel(label string) bool {
+	return slices.ContainsFunc(i.Labels, func(l string) bool { return strings.EqualFold(l, label) })
 }
 
 // A Comment is a comment on an issue or a pull request.
