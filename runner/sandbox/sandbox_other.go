@@ -1,3 +1,5 @@
+//go:build !linux
+
 package sandbox
 
 import (
@@ -21,8 +23,8 @@ func Start(Options) (*Sandbox, error) {
 	case "windows":
 		instead = "WSL 2"
 	}
-	return nil, fmt.Errorf("%w: it needs Linux on amd64 or arm64, and this is %s on %s\nhint: run this command in %s, or in CI; commands that execute no job work here",
-		ErrUnavailable, runtime.GOOS, runtime.GOARCH, instead)
+	return nil, fmt.Errorf("%w: it needs Linux, and this is %s\nhint: run this command in %s, or in CI; commands that execute no job work here",
+		ErrUnavailable, runtime.GOOS, instead)
 }
 
 // Run always fails on this system.

@@ -109,15 +109,11 @@ func (w *Workspace) Stage(root *os.Root) error {
 			return err
 		}
 	}
-	return w.stageFiles(root, nil)
+	return w.stageFiles(root)
 }
 
-// An owner is a user and group of the host.
-type owner struct{ uid, gid int }
-
-// stageFiles writes the given files, for another owner if there is one.
-func (w *Workspace) stageFiles(root *os.Root, to *owner) error {
-	s := stager{root, to, map[string]bool{workDir: true, inDir: true, outDir: true}}
+func (w *Workspace) stageFiles(root *os.Root) error {
+	s := stager{root, map[string]bool{workDir: true, inDir: true, outDir: true}}
 	for dir, files := range map[string]Files{workDir: w.spec.Work, inDir: w.spec.In, outDir: w.spec.Out} {
 		for name, file := range files {
 			if !fs.ValidPath(name) {
@@ -132,13 +128,12 @@ func (w *Workspace) stageFiles(root *os.Root, to *owner) error {
 			}
 		}
 	}
-	return s.mkdirAll(path.Join(workDir, w.spec.Dir))
+	return s.mkdirAll(path.Join(workDir, filepath.ToSlash(w.spec.Dir)))
 }
 
 type stager struct {
-	root  *os.Root
-	owner *owner
-	made  map[string]bool
+	root *os.Root
+	made map[string]bool
 }
 
 func (s stager) mkdirAll(dir string) error {
@@ -149,10 +144,7 @@ func (s stager) mkdirAll(dir string) error {
 		return err
 	}
 	s.made[dir] = true
-	if err := s.root.Mkdir(dir, 0o755); err != nil || s.owner == nil {
-		return err
-	}
-	return s.root.Lchown(dir, s.owner.uid, s.owner.gid)
+	return s.root.Mkdir(dir, 0o755)
 }
 
 func (s stager) write(name string, file File) error {
@@ -163,13 +155,5 @@ func (s stager) write(name string, file File) error {
 	if file.Executable {
 		mode = 0o755
 	}
-	f, err := s.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(file.Data)
-	if err == nil && s.owner != nil {
-		err = f.Chown(s.owner.uid, s.owner.gid)
-	}
-	return errors.Join(err, f.Close())
+	return s.root.WriteFile(name, file.Data, mode)
 }
