@@ -81,12 +81,20 @@ func parseCommit(data []byte) (Commit, error) {
 			break
 		}
 		data = data[len(line):]
-		key, value, _ := bytes.Cut(line, []byte(" "))
+		key, value, ok := bytes.Cut(line, []byte(" "))
+		if !ok {
+			return Commit{}, errors.New("a header has no value")
+		}
 		switch string(key) {
 		case "author":
 			c.AuthorEmail, c.AuthorTime = parsePerson(string(value))
 		case "committer":
 			_, c.Time = parsePerson(string(value))
+		case "parent":
+			// Git would ignore it here, yet read it in the payload, once a signature before it is gone.
+			if c.Signature != nil {
+				return Commit{}, errors.New("its signature comes before a parent")
+			}
 		case "gpgsig":
 			if c.Signature != nil {
 				return Commit{}, errors.New("it has two signatures")
