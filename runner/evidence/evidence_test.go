@@ -1,0 +1,421 @@
+package evidence_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	. "github.com/sluice-ci/sluice/internal/forge/forgetest"
+	"github.com/sluice-ci/sluice/internal/git"
+	"github.com/sluice-ci/sluice/internal/loopforge"
+	"github.com/sluice-ci/sluice/internal/testenv/gitea"
+	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/runner/evidence"
+)
+
+func TestMain(m *testing.M) {
+	defer gitea.Stop()
+	m.Run()
+}
+
+const (
+	grant          = "grants/a.json"
+	pushedDirectly = "it was pushed directly, not merged through a pull request"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+// source is what a run starts with: main's tip, and an empty store. Its wait
+// outlasts the test, so that a needless one fails it.
+func source(t *testing.T, w *World) evidence.Source {
+	c := w.Client(Bo)
+	remote := git.NewRemote(must(git.Dial(w.GitURL, w.Tokens[Bo])), git.NewStore())
+	return evidence.Source{Forge: c, Repo: must(c.Repo(t.Context())), Git: remote, Tip: must(remote.Refs(t.Context())).Branches["main"], Wait: time.Hour}
+}
+
+func gather(t *testing.T, src evidence.Source, path string) (policy.Merge, error) {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	return evidence.Gather(ctx, src, path)
+}
+
+func merged(t *testing.T, w *World, path string) policy.Merge {
+	t.Helper()
+	merge, err := gather(t, source(t, w), path)
+	if err != nil {
+		t.Fatalf("%s: %v", path, err)
+	}
+	return merge
+}
+
+func refused(t *testing.T, src evidence.Source, path, cause string) *evidence.Refusal {
+	t.Helper()
+	merge, err := gather(t, src, path)
+	refusal, ok := errors.AsType[*evidence.Refusal](err)
+	if !ok || !strings.Contains(refusal.Cause, cause) {
+		t.Fatalf("%s: got %+v, %v; want the refusal %q", path, merge, err, cause)
+	}
+	return refusal
+}
+
+func reviewsOf(m policy.Merge) string {
+	var all []string
+	for _, r := range m.Reviews {
+		all = append(all, fmt.Sprint(r.By.Login, " ", r.Verdict, " ", r.SameBytes))
+	}
+	return strings.Join(all, ", ")
+}
+
+// Each pull request adds an approver, then the grant, then something else, and
+// main has moved on just before it, by a direct push.
+func TestEveryStyleGivesTheBranchBeforeTheWholePullRequest(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		want := map[string]policy.Merge{}
+		for _, style := range w.Styles() {
+			start := w.Main()
+			before := w.Commit("pushed-"+style, style)
+			w.Push("main")
+			if style != gitea.FastForward {
+				w.Git("checkout", "-q", start)
+			}
+			w.Commit("policy/"+style+".cue", "approvers: eve")
+			w.Commit("grants/"+style, style)
+			w.Commit("notes/"+style, style)
+			pull := w.Open(style)
+			w.Review(pull, Bo, policy.Approved)
+			w.Merge(pull, Cy, style)
+			want[style] = policy.Merge{Pull: pull, Before: before, After: w.Main()}
+		}
+		src := source(t, w)
+		for style, want := range want {
+			got, err := gather(t, src, "grants/"+style)
+			if err != nil || got.Pull != want.Pull || got.Before != want.Before || got.After != want.After ||
+				got.MergedBy != w.Person(Cy) || got.MergedAt.IsZero() || reviewsOf(got) != "bo approved true" || !got.ForcePushedAt.IsZero() {
+				t.Errorf("%s: %+v, %v; want %+v", style, got, err, want)
+			}
+			refused(t, src, "pushed-"+style, pushedDirectly)
+		}
+		if _, err := gather(t, src, "grants/absent"); !errors.Is(err, fs.ErrNotExist) {
+			t.Errorf("a missing file: %v", err)
+		}
+		refused(t, src, "README.md", pushedDirectly)
+	})
+}
+
+func TestARebaseThatDropsCommits(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		start := w.Main()
+		before := w.Commit("shared", "the same change")
+		w.Push("main")
+		w.Git("checkout", "-q", start)
+		w.Commit("policy/eve.cue", "approvers: eve")
+		w.Commit("shared", "the same change")
+		w.Git("merge", "-q", "-m", "Take in main", before)
+		w.Commit(grant, "1")
+		w.Merge(w.Open("topic"), Bo, "rebase")
+		if got := merged(t, w, grant); got.Before != before {
+			t.Errorf("before is %s, want %s", got.Before, before)
+		}
+	})
+}
+
+func TestTheLastChangeToTheBytesDecides(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		w.Commit("grants/b.json", "1")
+		w.Merge(w.Open("topic"), Bo, "squash")
+		w.Main()
+		w.Commit(grant, "edited")
+		w.Commit("grants/b.json", "")
+		w.Commit("grants/b.json", "1")
+		w.Push("main")
+		refused(t, source(t, w), grant, pushedDirectly)
+		refused(t, source(t, w), "grants/b.json", pushedDirectly)
+	})
+}
+
+func TestAPushThatMakesAPullRequestShowAsMergedGrantsNothing(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		w.Review(w.Open("topic"), Bo, policy.Approved)
+		w.Push("main")
+		refused(t, source(t, w), grant, pushedDirectly)
+	})
+}
+
+func TestAMergeIntoAnotherBranchGrantsNothing(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		w.Push("staging")
+		w.Commit(grant, "1")
+		w.Push("topic")
+		w.Merge(must(w.Client(Ada).CreatePull(t.Context(), "topic", "staging", "Stage it", "")).Number, Bo, "merge")
+		w.Git("fetch", "-q", "origin", "staging")
+		w.Git("push", "-q", "origin", "FETCH_HEAD:refs/heads/main")
+		refused(t, source(t, w), grant, "pushed directly")
+	})
+}
+
+func TestReviewsOfAPullRequestMergedThroughAnotherDoNotCount(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		w.Review(w.Open("reviewed"), Bo, policy.Approved)
+		w.Commit("more", "1")
+		outer := w.Open("outer")
+		w.Merge(outer, Ada, "merge")
+		if got := merged(t, w, grant); got.Pull != outer || len(got.Reviews) != 0 {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+// The pull request shows no grant, since it ends as it began; its rebase adds one.
+func TestBytesThatThePullRequestDidNotShowAreRefused(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		withGrant := w.Commit(grant, "1")
+		w.Commit("other", "1")
+		w.Commit(grant, "")
+		w.Push("main")
+		w.Git("checkout", "-q", withGrant)
+		w.Commit(grant, "")
+		w.Commit(grant, "1")
+		w.Commit("notes", "1")
+		w.Merge(w.Open("topic"), Bo, "rebase")
+		refused(t, source(t, w), grant, "not among that pull request's changes")
+	})
+}
+
+func TestAReviewCountsOnlyForTheBytesItSaw(t *testing.T) { // G1
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		pull := w.Open("topic")
+		w.Review(pull, Bo, policy.Approved)
+		w.Backdate(24 * time.Hour)
+		w.Commit(grant, "2")
+		w.Push("topic")
+		w.Review(pull, Cy, policy.Approved)
+		w.Commit("notes", "1")
+		w.Push("topic")
+		w.Merge(pull, Ada, "squash")
+		if got := reviewsOf(merged(t, w, grant)); got != "bo approved false, cy approved true" {
+			t.Errorf("reviews: %s", got)
+		}
+	})
+}
+
+func TestReviewsOnLaterPagesAndForcePushesAreSeen(t *testing.T) { // G3
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		pull := w.Open("topic")
+		w.Review(pull, Bo, policy.Approved)
+		w.Git("commit", "-q", "--amend", "-m", "Reworded")
+		w.Push("topic")
+		w.Remark(pull, Bo, 128)
+		w.Review(pull, Cy, policy.Objected)
+		w.Merge(pull, Ada, "merge")
+		got := merged(t, w, grant)
+		if !strings.HasSuffix(reviewsOf(got), ", cy objected true") || got.ForcePushedAt.Before(got.Reviews[0].At) {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestWhatCannotBeReadIsNeitherAYesNorANo(t *testing.T) { // G3
+	t.Parallel()
+	w, server, _ := GitHub(t)
+	w.Commit(grant, "1")
+	pull := w.Open("topic")
+	w.Review(pull, Bo, policy.Approved)
+	w.Remark(pull, Bo, 128)
+	w.Git("commit", "-q", "--amend", "-m", "Reworded")
+	w.Push("topic")
+	w.Merge(pull, Ada, "squash")
+	var broken, last atomic.Value
+	server.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			// Only fetches after the reviews' list, which are for the reviewed commit.
+			previous, _ := last.Swap(r.URL.Path).(string)
+			if strings.Contains(previous+" "+r.URL.String(), broken.Load().(string)) {
+				http.Error(rw, "{}", http.StatusForbidden)
+				return
+			}
+			next.ServeHTTP(rw, r)
+		})
+	})
+	for _, part := range []string{"/activity?", "/pulls?", "/reviews?page=2", "/timeline?", "/reviews /acme/jobs.git"} {
+		broken.Store(part)
+		merge, err := gather(t, source(t, w), grant)
+		if _, isRefusal := errors.AsType[*evidence.Refusal](err); err == nil || isRefusal {
+			t.Errorf("with %s unreadable: %+v, %v", part, merge, err)
+		}
+	}
+}
+
+// rewrite changes the text of the stand-in's answers to one kind of request.
+func rewrite(server *loopforge.Forge, path string, replace *strings.Replacer) {
+	server.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			if strings.HasSuffix(r.URL.Path, path) {
+				rw = rewriter{rw, replace}
+			}
+			next.ServeHTTP(rw, r)
+		})
+	})
+}
+
+type rewriter struct {
+	http.ResponseWriter
+	replace *strings.Replacer
+}
+
+func (r rewriter) Write(p []byte) (int, error) {
+	_, err := r.replace.WriteString(r.ResponseWriter, string(p))
+	return len(p), err
+}
+
+func TestAReviewOfACommitThatIsGoneShowsNothing(t *testing.T) {
+	t.Parallel()
+	w, server, _ := GitHub(t)
+	head := w.Commit(grant, "1")
+	pull := w.Open("topic")
+	w.Review(pull, Bo, policy.Approved)
+	w.Merge(pull, Ada, "squash")
+	rewrite(server, "/reviews", strings.NewReplacer(head, strings.Repeat("1", len(head))))
+	if got := reviewsOf(merged(t, w, grant)); got != "bo approved false" {
+		t.Errorf("reviews: %s", got)
+	}
+}
+
+func TestTwoPullRequestsThatClaimOneMerge(t *testing.T) {
+	t.Parallel()
+	w, server, _ := GitHub(t)
+	inner := w.Commit(grant, "1")
+	w.Open("inner")
+	head := w.Commit("more", "1")
+	outer := w.Open("outer")
+	w.Open("twin")
+	w.Merge(outer, Ada, "merge")
+	// Whether GitHub names the real merge's commit for those that it carried along is not documented.
+	claim := func(number, head string) {
+		rewrite(server, "/pulls", strings.NewReplacer(`[{`, `[{"number":`+number+`,"merged_at":"2020-01-01T00:00:00Z"},{`))
+		rewrite(server, "/pulls/"+number, strings.NewReplacer(`"merge_commit_sha":"`+head, `"merge_commit_sha":"`+w.Main()))
+	}
+	claim("1", inner)
+	if got := merged(t, w, grant); got.Pull != outer {
+		t.Errorf("got %+v", got)
+	}
+	claim("3", head)
+	refused(t, source(t, w), grant, "#2 and #3 both show")
+}
+
+func TestAQueueThatMergesSeveralAtOnce(t *testing.T) {
+	t.Parallel()
+	w, server, _ := GitHub(t)
+	before := w.Main()
+	var pulls []int
+	var tips []string
+	for _, name := range []string{"a", "b", "c"} {
+		w.Git("checkout", "-q", before)
+		w.Commit("grants/"+name, name)
+		pulls = append(pulls, w.Open(name))
+	}
+	for _, pull := range pulls {
+		w.Merge(pull, Bo, "queue")
+		tips = append(tips, w.Main())
+	}
+	rewrite(server, "/activity", strings.NewReplacer(`"before":"`+tips[1], `"before":"`+before))
+	for i, name := range []string{"a", "b", "c"} {
+		if got := merged(t, w, "grants/"+name); got.Pull != pulls[i] || got.Before != before || got.After != tips[2] {
+			t.Errorf("%s: %+v", name, got)
+		}
+	}
+}
+
+func TestAMergeUndoneAndPushedBackIsAPush(t *testing.T) {
+	t.Parallel()
+	w, _, _ := GitHub(t)
+	start := w.Main()
+	w.Commit(grant, "1")
+	w.Merge(w.Open("topic"), Bo, "merge")
+	tip := w.Main()
+	for _, commit := range []string{start, tip} {
+		w.Git("checkout", "-q", commit)
+		w.Push("main")
+	}
+	refused(t, source(t, w), grant, pushedDirectly)
+}
+
+func TestARunWaitsOnlyForAMergeThatJustHappened(t *testing.T) {
+	t.Parallel()
+	w, server, repo := GitHub(t)
+	w.Commit(grant, "1")
+	pull := w.Open("topic")
+	w.Merge(pull, Bo, "squash")
+	lag := func(d time.Duration) { repo.Configure(func(s *loopforge.Settings) { s.Lag = d }) }
+	lag(24 * time.Hour)
+
+	impatient, late := source(t, w), source(t, w)
+	impatient.Wait, late.Repo.Clock = 0, time.Now().Add(time.Hour)
+	for _, src := range []evidence.Source{impatient, late} {
+		if !refused(t, src, grant, "does not show a merged pull request").Pending {
+			t.Error("the refusal is final")
+		}
+	}
+
+	var asked atomic.Int32
+	server.Use(func(next http.Handler) http.Handler {
+		return http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+			next.ServeHTTP(rw, r)
+			if strings.HasSuffix(r.URL.Path, "/activity") && asked.Add(1) == 2 {
+				lag(0)
+			}
+		})
+	})
+	if got := merged(t, w, grant); got.Pull != pull {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestALaggingRecordIsNotReadToItsEnd(t *testing.T) {
+	t.Parallel()
+	w, server, repo := GitHub(t)
+	for range 300 {
+		must(repo.Commit(Ada, "main", "Again", nil))
+	}
+	unrecorded := must(repo.Git().Store().Write(git.NewCommit{
+		Parent: repo.Git().Branch("main"), Changes: map[string]git.Change{grant: {Data: []byte("1")}},
+		Message: "Grant", Author: Ada, Email: "ada@example.com", Time: time.Now().Add(-time.Hour),
+	}))
+	repo.Git().SetBranch("main", unrecorded)
+	src := source(t, w)
+	server.Requests()
+	refused(t, src, grant, "does not show")
+	if calls := slices.DeleteFunc(server.Requests(), func(r loopforge.Request) bool { return r.Git }); len(calls) != 1 {
+		t.Errorf("calls: %v", calls)
+	}
+}
+
+func TestGiteasManualMergesGrantNothing(t *testing.T) {
+	t.Parallel()
+	w, repo := Gitea(t)
+	repo.Set(t, gitea.Fields{"allow_manual_merge": true})
+	head := w.Commit(grant, "1")
+	pull := w.Open("topic")
+	w.Push("main")
+	repo.Call(t, gitea.Start(t).User(t, Bo), "POST", fmt.Sprintf("/pulls/%d/merge", pull), gitea.Fields{"Do": "manually-merged", "MergeCommitID": head}, nil)
+	if !must(w.Client(Bo).Pull(t.Context(), pull)).Merged {
+		t.Fatal("the push did not pass for a merge")
+	}
+	refused(t, source(t, w), grant, "manual merges")
+}
