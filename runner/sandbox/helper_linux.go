@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -41,7 +42,7 @@ func Main() {
 	h.serve()
 }
 
-// The helper lives for one run, in the root that all jobs share, and forks each
+// The helper lives for one run, in the root that all jobs share, and starts each
 // job from there. Starting this binary anew would cost ten times as much.
 type helper struct {
 	network    int           // its own network namespace
@@ -69,6 +70,14 @@ func newHelper() (*helper, error) {
 	if err := errors.Join(err, tmpErr, unix.Dup3(null, 0, 0), unix.Sethostname([]byte(hostname))); err != nil {
 		return nil, err
 	}
+	// If the host runs out of memory, jobs go before the runner does.
+	if err := os.WriteFile("/proc/self/oom_score_adj", []byte("500"), 0); err != nil && !errors.Is(err, fs.ErrPermission) {
+		return nil, err
+	}
+	// A job's first process has the helper's memory. Its capabilities keep the program out, and so does this.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, err
+	}
 	// A handler is reset for jobs, whereas a signal that our parent ignored would stay ignored.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT)
 	// The kernel then reaps each job's first process.
@@ -80,6 +89,7 @@ func newHelper() (*helper, error) {
 func (h *helper) serve() {
 	runtime.LockOSThread()
 	oob := make([]byte, unix.CmsgSpace(3*4))
+	var running []*process
 	for {
 		n, oobSize, _, _, err := unix.Recvmsg(channelFD, make([]byte, 1), oob, 0)
 		if errors.Is(err, unix.EINTR) {
@@ -93,24 +103,28 @@ func (h *helper) serve() {
 			closeAll(fds...)
 			continue
 		}
-		body := os.NewFile(uintptr(fds[0]), "request")
-		if err := h.handle(body, fds[1], fds[2]); err != nil {
-			answer(fds[1], err)
+		var r request
+		body, channel := os.NewFile(uintptr(fds[0]), "request"), fds[1]
+		err = json.NewDecoder(io.NewSectionReader(body, 0, math.MaxInt64)).Decode(&r)
+		if err == nil && r.Job == nil {
+			err = h.sendSocket(r, channel, fds[2])
+		} else if err == nil {
+			var first *process
+			if first, err = newScript(r.Job, h.toolsInTmp, channel, fds[2]).start(); err == nil {
+				running = append(running, first)
+			}
+		}
+		if err != nil {
+			answer(channel, err)
 		}
 		body.Close()
 		closeAll(fds[1:]...)
+		running = slices.DeleteFunc(running, (*process).release)
 	}
 }
 
-func (h *helper) handle(body *os.File, channel, fd int) error {
-	var r request
-	if err := json.NewDecoder(io.NewSectionReader(body, 0, math.MaxInt64)).Decode(&r); err != nil {
-		return err
-	}
-	if r.Job != nil {
-		return newScript(r.Job, h.toolsInTmp, channel, fd).start()
-	}
-	if err := unix.Setns(fd, unix.CLONE_NEWNET); err != nil {
+func (h *helper) sendSocket(r request, channel, pidfd int) error {
+	if err := unix.Setns(pidfd, unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("entering the job's network: %w", err)
 	}
 	socket, err := unix.Socket(r.Socket[0], r.Socket[1], r.Socket[2])

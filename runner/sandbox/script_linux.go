@@ -23,7 +23,7 @@ const (
 )
 
 // A script is the system calls that confine one program, worked out in advance
-// because a forked Go process can do nothing but make them.
+// because a process cloned from a Go program can do nothing but make them.
 type script struct {
 	// The job's first process makes calls[:staged]. The program's own process makes
 	// the rest, once the runner has staged the files.
@@ -54,7 +54,6 @@ func newScript(job *launch, toolsInTmp []fs.DirEntry, channel, log int) *script 
 	s.write("/proc/self/uid_map", fmt.Sprintf("%d 0 1", jobID))
 	s.write("/proc/self/setgroups", "deny")
 	s.write("/proc/self/gid_map", fmt.Sprintf("%d 0 1", jobID))
-	s.write("/proc/self/oom_score_adj", "1000")
 	// A new user namespace would give the program capabilities again.
 	s.write("/proc/sys/user/max_user_namespaces", "0")
 	s.mount(os.DevNull, "/proc/keys", "", unix.MS_BIND, "").tolerated = unix.ENOENT
@@ -63,8 +62,6 @@ func newScript(job *launch, toolsInTmp []fs.DirEntry, channel, log int) *script 
 	for capability := range uintptr(unix.CAP_LAST_CAP + 4) {
 		s.do("dropping capabilities", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability).tolerated = unix.EINVAL
 	}
-	// This process is a copy of the helper, which has seen other jobs' secrets.
-	s.do("forbidding inspection", unix.SYS_PRCTL, unix.PR_SET_DUMPABLE, 0)
 	s.handOver()
 	s.staged = len(s.calls)
 
