@@ -108,7 +108,9 @@ func placeSelf(self string) error {
 // expose shows a file or a directory of the host at target.
 func expose(source, target string) error {
 	info, err := os.Stat(source)
-	if err != nil {
+	if errors.Is(err, fs.ErrPermission) {
+		return nil // one closed directory on PATH need not stop every job
+	} else if err != nil {
 		return err
 	}
 	if err := os.MkdirAll(filepath.Dir(target), 0o755); err != nil {
@@ -132,29 +134,50 @@ func exposeDir(source, target string) error {
 	if err := os.MkdirAll(target, 0o755); err != nil {
 		return err
 	}
+	if overlay(source, target) == nil {
+		return nil
+	}
+	// The kernel refuses an overlay of a directory that has mounts below it.
+	if err := mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
+		return err
+	}
+	return errors.Join(restrict(target, unix.MOUNT_ATTR_NODEV), seal(source, target))
+}
+
+func overlay(source, target string) error {
 	// A descriptor's name needs no escaping. The second layer is an empty one that overlayfs insists on.
 	fd, err := unix.Open(source, unix.O_PATH, 0)
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	if mount("overlay", target, "overlay", unix.MS_NODEV, "lowerdir="+fdPath(fd)+":"+newRoot+workspaceDir) == nil {
-		return nil
-	}
+	return mount("overlay", target, "overlay", unix.MS_NODEV, "lowerdir="+fdPath(fd)+":"+newRoot+workspaceDir)
+}
 
-	// The kernel refuses an overlay of a directory that has mounts below it.
-	if err := mount(source, target, "", unix.MS_BIND|unix.MS_REC, ""); err != nil {
-		return err
+// seal puts overlays on what it can of a bound directory, and covers the sockets and pipes in the rest.
+func seal(source, target string) error {
+	entries, err := os.ReadDir(source)
+	if err != nil {
+		return cover(target)
 	}
-	if err := restrict(target, unix.MOUNT_ATTR_NODEV); err != nil {
-		return err
-	}
-	return filepath.WalkDir(target, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Type()&(fs.ModeSocket|fs.ModeNamedPipe) != 0 {
-			return cover(path)
+	for _, entry := range entries {
+		from, to := filepath.Join(source, entry.Name()), filepath.Join(target, entry.Name())
+		if entry.IsDir() && overlay(from, to) != nil {
+			err = seal(from, to)
+		} else if !entry.IsDir() && entry.Type() != fs.ModeSymlink && !isRegular(from) {
+			err = cover(to)
 		}
-		return nil
-	})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// isRegular looks at the file itself, since a listing does not show what is mounted on an entry.
+func isRegular(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
 }
 
 // cover puts something empty over path.

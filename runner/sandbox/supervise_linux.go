@@ -97,23 +97,23 @@ func (j *job) measure(limits Limits) error {
 	if err != nil {
 		return fmt.Errorf("was stopped, since its memory cannot be measured: %w", err)
 	}
-	var pids []string
+	resident := map[string]int64{}
 	var tasks, memory int64
 	for _, entry := range entries {
 		if pid, _ := strconv.Atoi(entry.Name()); pid > 1 {
-			pids = append(pids, entry.Name())
 			status, _ := fs.ReadFile(proc, entry.Name()+"/status")
 			tasks += sum(status, "Threads")
-			memory += sum(status, "RssAnon", "RssShmem", "VmSwap") << 10
+			resident[entry.Name()] = sum(status, "RssAnon", "RssShmem", "VmSwap") << 10
+			memory += resident[entry.Name()]
 		}
 	}
 	files := j.fileBytes()
 	if memory+files >= limits.Memory {
 		// That counted the pages that forks share once for each. This is exact, and slower.
-		memory = 0
-		for _, pid := range pids {
-			rollup, _ := fs.ReadFile(proc, pid+"/smaps_rollup")
-			memory += sum(rollup, "Pss_Anon", "Pss_Shmem", "SwapPss") << 10
+		for pid, counted := range resident {
+			if rollup, err := fs.ReadFile(proc, pid+"/smaps_rollup"); !errors.Is(err, fs.ErrPermission) {
+				memory += sum(rollup, "Pss_Anon", "Pss_Shmem", "SwapPss")<<10 - counted
+			}
 		}
 	}
 	return exceeded(limits, int(tasks), memory+files)

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"golang.org/x/sys/unix"
 )
 
 // ownBin holds the running binary, as "sluice".
@@ -59,19 +61,33 @@ func newView(options Options) (view, error) {
 			return view{}, fmt.Errorf("toolPaths cannot show %q to jobs\nhint: give the absolute path of the tool's own directory", tool)
 		}
 	}
-	dirs := slices.DeleteFunc(filepath.SplitList(options.Path), func(dir string) bool { return !filepath.IsAbs(dir) })
+	dirs := slices.DeleteFunc(filepath.SplitList(options.Path), func(dir string) bool { return !filepath.IsAbs(dir) || onWindows(dir) })
 	for _, dir := range dirs {
 		v.showToolchains(dir)
 	}
 	search := []string{ownBin}
 	for _, dir := range append(dirs, "/usr/local/bin", "/usr/bin", "/bin") {
 		real, _ := resolve(dir)
-		if shown, decided := v.decide(real); (shown || !decided) && v.show(dir) && !slices.Contains(search, dir) {
+		shown, decided := v.decide(real)
+		if ((shown || !decided) && v.show(dir) || v.hasLinksIn(real)) && !slices.Contains(search, dir) {
 			search = append(search, dir)
 		}
 	}
 	v.Path = strings.Join(search, ":")
 	return v, nil
+}
+
+// hasLinksIn reports whether a directory that is not shown keeps its links to toolchains.
+func (v view) hasLinksIn(dir string) bool {
+	return slices.ContainsFunc(interpreters(), func(program string) bool { return v.Links[filepath.Join(dir, program)] != "" })
+}
+
+func interpreters() []string { return []string{"python", "python3", "node", "go", "java", "ruby"} }
+
+// onWindows reports whether dir is one of the Windows directories that WSL adds to PATH.
+func onWindows(dir string) bool {
+	var stat unix.Statfs_t
+	return strings.HasPrefix(dir, "/mnt/") && unix.Statfs(dir, &stat) == nil && stat.Type == unix.V9FS_MAGIC
 }
 
 // decide reports whether a path without links is visible, and whether any rule says so.
@@ -125,7 +141,7 @@ func toolchains() []toolchain {
 // showToolchains shows the one that dir is part of, and those that its links lead to.
 func (v view) showToolchains(dir string) {
 	v.showToolchain(dir)
-	for _, program := range []string{"python", "python3", "node", "go", "java", "ruby"} {
+	for _, program := range interpreters() {
 		program = filepath.Join(dir, program)
 		if real, _ := resolve(program); real != "" && v.showToolchain(filepath.Dir(real)) {
 			v.show(program)
@@ -141,7 +157,8 @@ func (v view) showToolchain(bin string) bool {
 		return false
 	}
 	if shown, _ := v.decide(root); shown {
-		return true
+		shown, _ = v.decide(real)
+		return shown
 	}
 	for _, t := range toolchains() {
 		if !hasAll(root, strings.Fields(t.signs)) {
