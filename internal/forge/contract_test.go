@@ -88,7 +88,7 @@ func TestContractRepoAndIssues(t *testing.T) {
 func TestContractReadsEveryPage(t *testing.T) {
 	Each(t, func(t *testing.T, w *World) {
 		ctx, c := t.Context(), w.Client(Ada)
-		n := map[string]int{forge.GitHub: 101, forge.Gitea: 51}[w.Kind]
+		n := w.PageSize + 1
 		for i := range n {
 			must(c.CreateIssue(ctx, fmt.Sprint("Issue ", i), "", "sluice-revoke"))
 			is(t, c.CreateComment(ctx, 1, fmt.Sprint("Comment ", i)), nil)
@@ -121,7 +121,7 @@ func TestContractPullsAndHistory(t *testing.T) {
 
 		w.Review(1, Cy, policy.Objected)
 		w.Dismiss(1, Cy)
-		w.Remark(1, Bo, 101) // the force-push is on a later page
+		w.Remark(1, Bo, w.PageSize) // the force-push is on a later page
 		w.Git("reset", "-q", "--hard", start)
 		want.Head = w.Commit("a", "2")
 		w.Push("topic/a")
@@ -199,7 +199,7 @@ func TestGiteasSettingsAndTwinLabels(t *testing.T) {
 	w.Commit("a", "1")
 	pull := w.Open("topic")
 	repo.Call(t, gitea.Start(t).User(t, Cy), "POST", fmt.Sprintf("/pulls/%d/reviews", pull), gitea.Fields{"event": "PENDING", "body": "Later."}, nil)
-	w.Remark(pull, Bo, 49)
+	w.Remark(pull, Bo, w.PageSize-1)
 	w.Review(pull, Bo, policy.Objected)
 	same(t, len(must(c.Reviews(ctx, pull))), 1)
 }

@@ -88,8 +88,10 @@ func (t *trail) reviews(ctx context.Context, pull int) ([]policy.Review, error) 
 	same := map[string]bool{"": false}
 	for i, review := range reviews {
 		if _, known := same[review.Commit]; !known {
-			// A force-push may have taken the commit away, and then it shows nothing.
-			if same[review.Commit], err = t.holds(ctx, review.Commit); err != nil && !errors.Is(err, git.ErrMissing) {
+			// A force-push may have taken the commit away, and on Gitea any reader may
+			// review what is no commit. Such a review shows nothing, and blocks nothing.
+			same[review.Commit], err = t.holds(ctx, review.Commit)
+			if errors.Is(err, git.ErrUnreachable) || errors.Is(err, git.ErrDenied) || err != nil && ctx.Err() != nil {
 				return nil, err
 			}
 		}

@@ -13,7 +13,7 @@ import (
 // Gitea makes a world on the test binary's Gitea.
 func Gitea(t *testing.T) (*World, *gitea.Repo) {
 	server := gitea.Start(t)
-	w := &World{Kind: forge.Gitea, Tokens: map[string]string{}, IDs: map[string]int64{}, t: t}
+	w := &World{Kind: forge.Gitea, PageSize: gitea.PageSize, Tokens: map[string]string{}, IDs: map[string]int64{}, t: t}
 	users := map[string]gitea.User{}
 	for _, login := range []string{Ada, Bo, Cy, Reader} {
 		u := server.User(t, login)

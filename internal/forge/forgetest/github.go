@@ -11,7 +11,7 @@ import (
 
 // GitHub makes a world on a stand-in of its own.
 func GitHub(t *testing.T) (*World, *loopforge.Forge, *loopforge.Repo) {
-	w := &World{Kind: forge.GitHub, Name: "acme/jobs", Tokens: map[string]string{}, IDs: map[string]int64{}, t: t}
+	w := &World{Kind: forge.GitHub, PageSize: 100, Name: "acme/jobs", Tokens: map[string]string{}, IDs: map[string]int64{}, t: t}
 	server := loopforge.New()
 	w.check(server.Start())
 	t.Cleanup(server.Close)

@@ -29,8 +29,10 @@ type World struct {
 	Kind   string // forge.GitHub or forge.Gitea
 	Name   string
 	GitURL string
-	Tokens map[string]string // by login
-	IDs    map[string]int64
+	// PageSize is the most entries that the forge puts on a page.
+	PageSize int
+	Tokens   map[string]string // by login
+	IDs      map[string]int64
 
 	t       *testing.T
 	connect func(token string) (forge.Client, error)

@@ -39,6 +39,10 @@ type Server struct {
 	repos int
 }
 
+// PageSize is the most entries that the server puts on a page. It is below
+// Gitea's default, as an administrator may set it, which also makes long lists cheap.
+const PageSize = 10
+
 const admin = "site-admin"
 
 var shared struct {
@@ -96,7 +100,7 @@ func (s *Server) start(program string) (err error) {
 	s.APIURL = s.URL + "/api/v1"
 
 	config := filepath.Join(s.dir, "app.ini")
-	if err := writeForServer(config, fmt.Sprintf(settings, s.dir, port, rand.Text())); err != nil {
+	if err := writeForServer(config, fmt.Sprintf(settings, s.dir, port, rand.Text(), PageSize)); err != nil {
 		return err
 	}
 	command := func(args ...string) *exec.Cmd {
@@ -185,6 +189,10 @@ INSTALL_LOCK = true
 INTERNAL_TOKEN = %[3]s
 PASSWORD_HASH_ALGO = pbkdf2_v1
 DISABLE_WEBHOOKS = true
+
+[api]
+MAX_RESPONSE_ITEMS = %[4]d
+DEFAULT_PAGING_NUM = %[4]d
 
 [git.config]
 core.fsync = none
