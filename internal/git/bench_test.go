@@ -28,9 +28,9 @@ func BenchmarkFetchAndRead3000Files(b *testing.B) {
 	}
 }
 
-func BenchmarkWalk100000Commits(b *testing.B) {
+func BenchmarkWalk10000Commits(b *testing.B) {
 	d := newRepo(b, "--bare")
-	tip := history(d, 30, 100_000)
+	tip := history(d, 30, 10_000)
 	for b.Loop() {
 		r := NewRemote(nil, must(Open(d.Path)).Store())
 		check(r.WalkWhole(b.Context(), tip, func(c Commit) (bool, error) {

@@ -25,8 +25,7 @@ const (
 type smart struct {
 	*endpoint
 	offers atomic.Pointer[[]string]
-	listed atomic.Bool // Refs has answered
-	known  sync.Map    // odb.ID of commits that the server has
+	known  sync.Map // odb.ID of commits that the server has
 }
 
 func dialHTTP(u *url.URL, token string) *smart { return &smart{endpoint: newEndpoint(u, token)} }
@@ -125,7 +124,6 @@ func (s *smart) Refs(ctx context.Context) (Refs, error) {
 				refs.Default = strings.TrimPrefix(attribute, "symref-target:"+heads)
 			}
 		}
-		s.listed.Store(true)
 		return refs, nil
 	})
 }
@@ -194,14 +192,15 @@ func (s *smart) Push(ctx context.Context, from *Store, branch, old, new string) 
 	if err != nil {
 		return err
 	}
-	if links, _ := u.db.Links(u.new); old == "" && len(links.Parents) > 0 && !s.listed.Load() {
-		if _, err := s.Refs(ctx); err != nil { // to learn what the branch builds on
-			return err
-		}
-	}
+	// A new branch may build on a commit of the checkout that is no longer a
+	// tip. Asking about it is cheaper than sending the history behind it.
+	questions := 3
 	ids, err := u.objects(func(id odb.ID) bool {
-		_, ok := s.known.Load(id)
-		return ok
+		if _, ok := s.known.Load(id); ok || old != "" || questions == 0 || u.db.Made(id) {
+			return ok
+		}
+		questions--
+		return s.has(ctx, id)
 	})
 	if err != nil {
 		return err
@@ -222,6 +221,16 @@ func (s *smart) Push(ctx context.Context, from *Store, branch, old, new string) 
 		s.known.Store(u.new, true)
 	}
 	return err
+}
+
+// has fetches nothing but a commit's presence. Any failure is a no.
+func (s *smart) has(ctx context.Context, commit odb.ID) bool {
+	hash := []string{commit.String()}
+	_, err := s.fetchPack(ctx, FetchRequest{Wants: hash, Haves: hash, Depth: 1})
+	if err == nil {
+		s.known.Store(commit, true)
+	}
+	return err == nil
 }
 
 // verdict reads the report on a push. Without one, the outcome is unknown.

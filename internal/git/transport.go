@@ -94,7 +94,7 @@ func newUpdate(from *Store, branch, old, new string) (u update, err error) {
 // commits for which has is true. History that the store lacks is left to it too.
 func (u update) objects(has func(odb.ID) bool) ([]odb.ID, error) {
 	theirs := func(id odb.ID) bool { return id == u.old || has(id) }
-	commits, err := u.db.Ancestry([]odb.ID{u.new}, 0, func(id odb.ID) bool { return theirs(id) || !u.db.Has(id) })
+	commits, err := u.db.Ancestry([]odb.ID{u.new}, 0, func(id odb.ID) bool { return !u.db.Has(id) || theirs(id) })
 	if err != nil {
 		return nil, err
 	}

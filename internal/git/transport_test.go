@@ -81,35 +81,35 @@ func eachTransport(t *testing.T, test func(t *testing.T, connect func() *Remote)
 	}
 }
 
-func TestPushIsCompareAndSwap(t *testing.T) {
-	eachTransport(t, func(t *testing.T, connect func() *Remote) {
-		ctx, a, b := t.Context(), connect(), connect()
-		equal(t, must(a.Refs(ctx)).Branches, map[string]string{})
-		first := write(a.Store, "", "dir/a", "1", "b", "1")
-		second := write(a.Store, first, "dir/a", "2")
-		check(a.Push(ctx, "main", "", second))
-		equal(t, must(b.Refs(ctx)), Refs{"main", map[string]string{"main": second}})
+func TestPushIsCompareAndSwap(t *testing.T) { eachTransport(t, pushIsCompareAndSwap) }
 
-		check(b.Need(ctx, second))
-		third := write(b.Store, write(b.Store, second, "dir/a", "3"), "c", "1")
-		check(b.Push(ctx, "main", second, third))
-		side := write(b.Store, second, "d", "1")
-		check(b.Push(ctx, "topic/side", "", side))
+func pushIsCompareAndSwap(t *testing.T, connect func() *Remote) {
+	ctx, a, b := t.Context(), connect(), connect()
+	equal(t, must(a.Refs(ctx)).Branches, map[string]string{})
+	first := write(a.Store, "", "dir/a", "1", "b", "1")
+	second := write(a.Store, first, "dir/a", "2")
+	check(a.Push(ctx, "main", "", second))
+	equal(t, must(b.Refs(ctx)), Refs{"main", map[string]string{"main": second}})
 
-		is(t, a.Push(ctx, "main", second, write(a.Store, second, "b", "stale")), ErrRejected)
-		is(t, a.Push(ctx, "main", "", write(a.Store, "", "b", "again")), ErrRejected)
-		is(t, a.Push(ctx, "main", third, first), ErrRejected) // the old value is right, but it would rewind
-		is(t, a.Push(ctx, "absent", first, second), ErrRejected)
-		says(t, a.Push(ctx, "../x", "", first), "not a valid branch")
-		equal(t, must(a.Refs(ctx)).Branches, map[string]string{"main": third, "topic/side": side})
+	check(b.Need(ctx, second))
+	third := write(b.Store, write(b.Store, second, "dir/a", "3"), "c", "1")
+	check(b.Push(ctx, "main", second, third))
+	side := write(b.Store, second, "d", "1")
+	check(b.Push(ctx, "topic/side", "", side))
 
-		c := connect()
-		check(c.Need(ctx, third))
-		check(c.Need(ctx, first, side)) // first is behind a commit that it has
-		equal(t, contents(must(c.Tree(third))), map[string]string{"dir/a": "3", "b": "1", "c": "1"})
-		equal(t, contents(must(c.Tree(first))), map[string]string{"dir/a": "1", "b": "1"})
-		is(t, c.Need(ctx, BlobHash([]byte("absent"))), ErrMissing)
-	})
+	is(t, a.Push(ctx, "main", second, write(a.Store, second, "b", "stale")), ErrRejected)
+	is(t, a.Push(ctx, "main", "", write(a.Store, "", "b", "again")), ErrRejected)
+	is(t, a.Push(ctx, "main", third, first), ErrRejected) // the old value is right, but it would rewind
+	is(t, a.Push(ctx, "absent", first, second), ErrRejected)
+	says(t, a.Push(ctx, "../x", "", first), "not a valid branch")
+	equal(t, must(a.Refs(ctx)).Branches, map[string]string{"main": third, "topic/side": side})
+
+	c := connect()
+	check(c.Need(ctx, third))
+	check(c.Need(ctx, first, side)) // first is behind a commit that it has
+	equal(t, contents(must(c.Tree(third))), map[string]string{"dir/a": "3", "b": "1", "c": "1"})
+	equal(t, contents(must(c.Tree(first))), map[string]string{"dir/a": "1", "b": "1"})
+	is(t, c.Need(ctx, BlobHash([]byte("absent"))), ErrMissing)
 }
 
 func TestOneOfRacingPushesLands(t *testing.T) {
@@ -133,29 +133,29 @@ func TestOneOfRacingPushesLands(t *testing.T) {
 	})
 }
 
-func TestWalkDeepensAndNeedFillsIn(t *testing.T) {
-	eachTransport(t, func(t *testing.T, connect func() *Remote) {
-		ctx, writer, tip := t.Context(), connect(), ""
-		for i := range 40 {
-			tip = write(writer.Store, tip, "state/count", fmt.Sprint(i), "same", "x")
-		}
-		check(writer.Push(ctx, "main", "", tip))
+func TestWalkDeepensAndNeedFillsIn(t *testing.T) { eachTransport(t, walkDeepensAndNeedFillsIn) }
 
-		r, seen := connect(), 0
-		check(r.Walk(ctx, tip, func(c Commit) (bool, error) {
-			seen++
-			return true, errOf(must(r.Tree(c.Hash)).Hash("state/count"))
-		}))
-		equal(t, seen, 40)
-		is(t, errOf(must(r.Tree(tip)).ReadFile("same")), ErrMissing)
-		check(r.Need(ctx, tip))
-		check(r.WalkWhole(ctx, tip, func(c Commit) (bool, error) {
-			seen--
-			equal(t, contents(must(r.Tree(c.Hash))), map[string]string{"state/count": fmt.Sprint(seen), "same": "x"})
-			return seen > 5, nil
-		}))
-		equal(t, seen, 5)
-	})
+func walkDeepensAndNeedFillsIn(t *testing.T, connect func() *Remote) {
+	ctx, writer, tip := t.Context(), connect(), ""
+	for i := range 40 {
+		tip = write(writer.Store, tip, "state/count", fmt.Sprint(i), "same", "x")
+	}
+	check(writer.Push(ctx, "main", "", tip))
+
+	r, seen := connect(), 0
+	check(r.Walk(ctx, tip, func(c Commit) (bool, error) {
+		seen++
+		return true, errOf(must(r.Tree(c.Hash)).Hash("state/count"))
+	}))
+	equal(t, seen, 40)
+	is(t, errOf(must(r.Tree(tip)).ReadFile("same")), ErrMissing)
+	check(r.Need(ctx, tip))
+	check(r.WalkWhole(ctx, tip, func(c Commit) (bool, error) {
+		seen--
+		equal(t, contents(must(r.Tree(c.Hash))), map[string]string{"state/count": fmt.Sprint(seen), "same": "x"})
+		return seen > 5, nil
+	}))
+	equal(t, seen, 5)
 }
 
 func TestEachStepIsOneSmallRequest(t *testing.T) {
@@ -193,6 +193,9 @@ func TestCheckoutSavesAFetchOnlyIfWhole(t *testing.T) {
 	shallow := over("--depth=1")
 	check(shallow.Need(ctx, tip))
 	b.cost(0, 0)
+	full := over()
+	check(full.Push(ctx, "new", "", write(full.Store, b.Git("rev-parse", "main~"), "a", "1")))
+	b.cost(2, 1500) // it asks about the base, which is no tip, and sends no history
 	for _, filter := range []string{"blob:none", "tree:0"} {
 		partial := over("--filter="+filter, "--no-checkout")
 		partial.Offer(tip)

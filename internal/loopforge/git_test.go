@@ -64,6 +64,15 @@ func TestStockGitFillsAnEmptyRepository(t *testing.T) {
 	equal(t, gittest.Clone(t, w.urlFor("ada")).Git("rev-parse", "HEAD"), tip)
 }
 
+func TestOurClientPushesACheckout(t *testing.T) {
+	w, d := newWorld(t), gittest.New(t)
+	d.Git("init", "-q")
+	d.Commit("a", "1")
+	tip := d.Commit("b", "2")
+	check(must(git.Dial(w.CloneURL(), w.tokens["ada"])).Push(t.Context(), must(git.Open(d.Path)).Store(), "other", "", tip))
+	equal(t, must(w.Git().Store().Diff("", tip)), []string{"a", "b"})
+}
+
 func TestOurClientAndWhoMayPush(t *testing.T) {
 	w, ctx := newWorld(t), t.Context()
 	first := w.Git().Branch("main")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
 // A DB is a set of objects that only grows. It is safe for concurrent use.
@@ -15,7 +16,9 @@ type DB struct {
 	fetched map[ID]location // left compressed, so that a long history stays small
 
 	bases    recent[location, Object] // unpacked objects, for the deltas against them
+	trees    recent[ID, string]
 	complete recent[ID, Level]
+	latest   [Blobs + 1]atomic.Pointer[ID] // by level, the last root tree found complete
 }
 
 type location struct {
@@ -27,6 +30,7 @@ type location struct {
 func New(disk *Disk) *DB {
 	db := &DB{disk: disk, plain: map[ID]Object{}, fetched: map[ID]location{}}
 	db.bases.limit = 16 << 20
+	db.trees.limit = 2 << 20
 	db.complete.limit = 1 << 17
 	return db
 }
@@ -50,6 +54,12 @@ func (db *DB) inMemory(id ID) (Object, location) {
 	db.mu.RLock()
 	defer db.mu.RUnlock()
 	return db.plain[id], db.fetched[id]
+}
+
+// Made reports whether the object was put here, and not found in a pack or on disk.
+func (db *DB) Made(id ID) bool {
+	o, _ := db.inMemory(id)
+	return o.Kind != 0
 }
 
 // Has reports whether the object is there, without reading it.
@@ -89,18 +99,24 @@ func (db *DB) Read(id ID, kind Kind) ([]byte, error) {
 
 // Tree returns a tree's entries in git's order. The zero ID is an empty tree.
 func (db *DB) Tree(id ID) ([]Entry, error) {
-	if id == (ID{}) {
-		return nil, nil
-	}
-	data, err := db.Read(id, KindTree)
+	tree, err := db.rawTree(id)
 	if err != nil {
 		return nil, err
 	}
-	entries, err := parseTree(data)
-	if err != nil {
-		return nil, fmt.Errorf("read tree %s: %w", id, err)
+	return parseTree(tree)
+}
+
+func (db *DB) rawTree(id ID) (string, error) {
+	if tree, ok := db.trees.get(id); ok || id == (ID{}) {
+		return tree, nil
 	}
-	return entries, nil
+	data, err := db.Read(id, KindTree)
+	if err != nil {
+		return "", err
+	}
+	tree := string(data)
+	db.trees.put(id, tree, len(tree)+64)
+	return tree, nil
 }
 
 // Links returns a commit's tree and parents.

@@ -15,6 +15,7 @@ import (
 	"sort"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/edsrzf/mmap-go"
 )
@@ -22,7 +23,8 @@ import (
 // A Disk is a repository's objects directory, with its alternates. Packs are
 // mapped, not loaded, so opening one costs the same whatever its size.
 type Disk struct {
-	dirs []string
+	dirs  []string
+	reads atomic.Int64
 
 	mu    sync.RWMutex
 	packs map[string]*diskPack
@@ -195,6 +197,9 @@ func (db *DB) fromDisk(id ID) (Object, error) {
 	var o Object
 	if file == "" {
 		o, err = db.unpack(at, 0)
+		if db.disk.reads.Add(1)%(1<<14) == 0 { // or a long walk would keep the whole pack resident
+			release(at.pack.data)
+		}
 	} else if o, err = readLoose(file); errors.Is(err, fs.ErrNotExist) {
 		err = ErrMissing // git gc took it just now
 	}

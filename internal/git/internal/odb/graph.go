@@ -23,10 +23,7 @@ const (
 // Holds reports whether the commit is readable down to that level. It looks at
 // the objects, since a partial clone has commits without them.
 func (db *DB) Holds(commit ID, level Level) (bool, error) {
-	links, err := db.Links(commit)
-	if err == nil {
-		err = db.fill(nil, links.Tree, level, 0)
-	}
+	err := db.Copy(nil, commit, level)
 	if errors.Is(err, ErrMissing) {
 		return false, nil
 	}
@@ -42,11 +39,19 @@ func (db *DB) Copy(from *DB, commit ID, level Level) error {
 	if err != nil {
 		return err
 	}
-	return db.fill(from, links.Tree, level, 0)
+	var like ID
+	if latest := db.latest[level].Load(); latest != nil {
+		like = *latest
+	}
+	if err = db.fill(from, links.Tree, like, level, 0); err == nil {
+		db.latest[level].Store(&links.Tree)
+	}
+	return err
 }
 
-// fill checks a tree, and takes what is missing from the other store, if any.
-func (db *DB) fill(from *DB, tree ID, level Level, nesting int) error {
+// fill checks a tree where it differs from like, a complete one, and takes what
+// is missing from the other store, if any.
+func (db *DB) fill(from *DB, tree, like ID, level Level, nesting int) error {
 	if have, _ := db.complete.get(tree); have >= level {
 		return nil
 	}
@@ -56,22 +61,19 @@ func (db *DB) fill(from *DB, tree ID, level Level, nesting int) error {
 	if err := db.take(from, tree); err != nil {
 		return err
 	}
-	entries, err := db.Tree(tree)
-	if err != nil {
-		return err
-	}
-	for _, e := range entries {
-		if e.Mode == ModeTree {
-			err = db.fill(from, e.ID, level, nesting+1)
-		} else if level == Blobs && e.Mode != ModeSubmodule {
-			err = db.take(from, e.ID)
+	err := db.Differences(like, tree, func(before, after Entry) error {
+		if after.Mode == ModeTree {
+			return db.fill(from, after.ID, before.ID, level, nesting+1)
 		}
-		if err != nil {
-			return err
+		if level == Blobs && after.isBlob() {
+			return db.take(from, after.ID)
 		}
+		return nil
+	})
+	if err == nil {
+		db.complete.put(tree, level, 1)
 	}
-	db.complete.put(tree, level, 1)
-	return nil
+	return err
 }
 
 func (db *DB) take(from *DB, id ID) error {
@@ -127,20 +129,24 @@ func (db *DB) Differences(from, to ID, fn func(before, after Entry) error) error
 	if from == to {
 		return nil
 	}
-	a, err := db.Tree(from)
+	a, err := db.rawTree(from)
 	if err != nil {
 		return err
 	}
-	b, err := db.Tree(to)
+	b, err := db.rawTree(to)
 	for err == nil && len(a)+len(b) > 0 {
-		var before, after Entry
-		switch {
-		case len(a) > 0 && len(b) > 0 && Compare(a[0], b[0]) == 0:
-			before, after, a, b = a[0], b[0], a[1:], b[1:]
-		case len(b) == 0 || len(a) > 0 && Compare(a[0], b[0]) < 0:
-			before, a = a[0], a[1:]
+		a, b = skipShared(a, b)
+		before, restA, errA := cutEntry(a)
+		after, restB, errB := cutEntry(b)
+		switch order := Compare(before, after); {
+		case errA != nil || errB != nil:
+			return errors.Join(errA, errB)
+		case order == 0:
+			a, b = restA, restB
+		case b == "" || a != "" && order < 0:
+			a, after = restA, Entry{}
 		default:
-			after, b = b[0], b[1:]
+			b, before = restB, Entry{}
 		}
 		if before != after {
 			err = fn(before, after)
@@ -197,7 +203,7 @@ func (s *Selection) Tree(tree, base ID, nesting int) error {
 		if after.Mode == ModeTree {
 			return s.Tree(after.ID, before.ID, nesting+1)
 		}
-		if s.Level == Blobs && after.Mode != 0 && after.Mode != ModeSubmodule && after.ID != before.ID {
+		if s.Level == Blobs && after.isBlob() && after.ID != before.ID {
 			s.Object(after.ID)
 		}
 		return nil

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // Limits on what is read from another party.
@@ -92,22 +93,44 @@ type Entry struct {
 	ID   ID
 }
 
-func parseTree(data []byte) ([]Entry, error) {
-	text := string(data) // one allocation for all the names
-	entries := make([]Entry, 0, len(data)/32)
-	for at := 0; at < len(data); {
-		space, end := bytes.IndexByte(data[at:], ' '), bytes.IndexByte(data[at:], 0)
-		if space < 1 || end <= space+1 || at+end+1+sha1.Size > len(data) {
-			return nil, errors.New("malformed entry")
-		}
-		mode, err := strconv.ParseUint(text[at:at+space], 8, 32)
+func (e Entry) isBlob() bool { return e.Mode != 0 && e.Mode != ModeTree && e.Mode != ModeSubmodule }
+
+// cutEntry takes a tree's first entry, which is "mode name\0id". At the end it is zero.
+func cutEntry(tree string) (e Entry, rest string, err error) {
+	if tree == "" {
+		return e, "", nil
+	}
+	head, rest, _ := strings.Cut(tree, "\x00")
+	octal, name, _ := strings.Cut(head, " ")
+	mode, err := strconv.ParseUint(octal, 8, 32)
+	if err != nil || name == "" || len(rest) < len(e.ID) {
+		return e, "", errors.New("a tree has a malformed entry")
+	}
+	e.Name, e.Mode = name, canonicalMode(uint32(mode))
+	return e, rest[copy(e.ID[:], rest):], nil
+}
+
+func parseTree(tree string) ([]Entry, error) {
+	entries := make([]Entry, 0, len(tree)/28)
+	for tree != "" {
+		e, rest, err := cutEntry(tree)
 		if err != nil {
 			return nil, err
 		}
-		entries = append(entries, Entry{text[at+space+1 : at+end], canonicalMode(uint32(mode)), ID(data[at+end+1:])})
-		at += end + 1 + sha1.Size
+		entries, tree = append(entries, e), rest
 	}
 	return entries, nil
+}
+
+// skipShared drops the entries with which both trees start, without parsing them.
+func skipShared(a, b string) (string, string) {
+	for {
+		n := strings.IndexByte(a, 0) + 1 + sha1.Size
+		if n == sha1.Size || n > len(a) || !strings.HasPrefix(b, a[:n]) {
+			return a, b
+		}
+		a, b = a[n:], b[n:]
+	}
 }
 
 // canonicalMode reads a mode as git does: old trees hold others, such as 100664.

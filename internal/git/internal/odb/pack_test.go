@@ -77,8 +77,8 @@ func FuzzPack(f *testing.F) {
 func FuzzTree(f *testing.F) {
 	f.Add(EncodeTree([]Entry{{"a", ModeTree, abc}, {"a.b", ModeFile, abcd}}).Data)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if entries, err := parseTree(data); err == nil {
-			if again, err := parseTree(EncodeTree(entries).Data); err != nil || len(again) != len(entries) {
+		if entries, err := parseTree(string(data)); err == nil {
+			if again, err := parseTree(string(EncodeTree(entries).Data)); err != nil || len(again) != len(entries) {
 				t.Errorf("%v reads back as %v, %v", entries, again, err)
 			}
 		}

@@ -1,0 +1,5 @@
+//go:build !linux && !darwin
+
+package odb
+
+func release([]byte) {}
