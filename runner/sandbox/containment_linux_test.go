@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync"
 	"syscall"
 	"testing"
 
@@ -239,4 +240,39 @@ func TestJobsCannotSeeEachOther(t *testing.T) {
 	if after := succeeds(t, s, look, Spec{}).LogTail; during+after != "" {
 		t.Errorf("another job saw %q while it ran and %q after", during, after)
 	}
+}
+
+func TestAJobsNetworkShowsNothingOfAnotherJob(t *testing.T) {
+	s := start(t, Options{})
+	const look = `cat /proc/net/{dev,snmp,tcp,unix,route} | tr -s ' '`
+	clean := succeeds(t, s, look, Spec{}).LogTail
+	for range 10 {
+		for _, script := range []string{`! : </dev/tcp/127.0.0.1/1`, `sluice probe linger @name`} {
+			succeeds(t, s, script, Spec{})
+			equal(t, succeeds(t, s, look, Spec{}).LogTail, clean)
+		}
+	}
+
+	var mu sync.Mutex
+	var jobs sync.WaitGroup
+	networks := map[string]bool{}
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	const together = 8
+	seen := 0
+	for range together {
+		jobs.Go(func() {
+			_, err := s.Run(ctx, Spec{Argv: []string{"sh", "-c", "readlink /proc/self/ns/net; sleep 100"}, Log: writerFunc(func(line []byte) {
+				mu.Lock()
+				defer mu.Unlock()
+				networks[string(line)] = true
+				if seen++; seen == together {
+					cancel()
+				}
+			})})
+			equal(t, err, nil)
+		})
+	}
+	jobs.Wait()
+	equal(t, len(networks), together)
 }

@@ -2,6 +2,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -24,6 +25,12 @@ func probe(action, arg string) (err error) {
 	switch action {
 	case "unix":
 		_, err = net.Dial("unix", arg)
+	case "linger":
+		// A listener in flight on a socket that is itself in flight has no process.
+		listener, _ := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+		pair, _ := unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM, 0)
+		err = errors.Join(unix.Bind(listener, &unix.SockaddrUnix{Name: arg}), unix.Listen(listener, 1),
+			unix.Sendmsg(pair[0], []byte{0}, unix.UnixRights(listener, pair[0], pair[1]), nil, 0))
 	case "resolve":
 		ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 		defer cancel()

@@ -45,7 +45,6 @@ func Main() {
 // The helper lives for one run, in the root that all jobs share, and starts each
 // job from there. Starting this binary anew would cost ten times as much.
 type helper struct {
-	network    int           // its own network namespace
 	toolsInTmp []fs.DirEntry // which each job's private /tmp must show too
 }
 
@@ -64,10 +63,8 @@ func newHelper() (*helper, error) {
 		return nil, err
 	}
 	h := &helper{}
-	var tmpErr error
-	h.toolsInTmp, tmpErr = os.ReadDir("/tmp")
-	h.network, err = unix.Open("/proc/self/ns/net", unix.O_RDONLY, 0)
-	if err := errors.Join(err, tmpErr, unix.Dup3(null, 0, 0), unix.Sethostname([]byte(hostname))); err != nil {
+	h.toolsInTmp, err = os.ReadDir("/tmp")
+	if err := errors.Join(err, unix.Dup3(null, 0, 0), unix.Sethostname([]byte(hostname))); err != nil {
 		return nil, err
 	}
 	// If the host runs out of memory, jobs go before the runner does.
@@ -89,7 +86,7 @@ func newHelper() (*helper, error) {
 func (h *helper) serve() {
 	runtime.LockOSThread()
 	oob := make([]byte, unix.CmsgSpace(3*4))
-	var running []*process
+	w := &worker{helper: h}
 	for {
 		n, oobSize, _, _, err := unix.Recvmsg(channelFD, make([]byte, 1), oob, 0)
 		if errors.Is(err, unix.EINTR) {
@@ -103,28 +100,36 @@ func (h *helper) serve() {
 			closeAll(fds...)
 			continue
 		}
-		var r request
-		body, channel := os.NewFile(uintptr(fds[0]), "request"), fds[1]
-		err = json.NewDecoder(io.NewSectionReader(body, 0, math.MaxInt64)).Decode(&r)
-		if err == nil && r.Job == nil {
-			err = h.sendSocket(r, channel, fds[2])
-		} else if err == nil {
-			var first *process
-			if first, err = newScript(r.Job, h.toolsInTmp, channel, fds[2]).start(); err == nil {
-				running = append(running, first)
-			}
-		}
-		if err != nil {
-			answer(channel, err)
+		body := os.NewFile(uintptr(fds[0]), "request")
+		if err := w.handle(body, fds[1], fds[2]); err != nil {
+			answer(fds[1], err)
 		}
 		body.Close()
 		closeAll(fds[1:]...)
-		running = slices.DeleteFunc(running, (*process).release)
 	}
 }
 
-func (h *helper) sendSocket(r request, channel, pidfd int) error {
-	if err := unix.Setns(pidfd, unix.CLONE_NEWNET); err != nil {
+// A worker is one thread of the helper.
+type worker struct {
+	*helper
+	running []started
+	idle    []*network
+}
+
+type started struct {
+	first   *process
+	network *network // nil if it is not to be used again
+}
+
+func (w *worker) handle(body *os.File, channel, fd int) error {
+	var r request
+	if err := json.NewDecoder(io.NewSectionReader(body, 0, math.MaxInt64)).Decode(&r); err != nil {
+		return err
+	}
+	if r.Job != nil {
+		return w.start(r.Job, channel, fd)
+	}
+	if err := unix.Setns(fd, unix.CLONE_NEWNET); err != nil {
 		return fmt.Errorf("entering the job's network: %w", err)
 	}
 	socket, err := unix.Socket(r.Socket[0], r.Socket[1], r.Socket[2])
@@ -132,5 +137,49 @@ func (h *helper) sendSocket(r request, channel, pidfd int) error {
 		answer(channel, nil, socket)
 		unix.Close(socket)
 	}
-	return errors.Join(err, unix.Setns(h.network, unix.CLONE_NEWNET))
+	return err
+}
+
+func (w *worker) start(job *launch, channel, log int) error {
+	w.running = slices.DeleteFunc(w.running, w.reclaim)
+	n, err := w.enterNetwork(job.Granted)
+	if err != nil {
+		return err
+	}
+	first, err := newScript(job, w.toolsInTmp, channel, log).start()
+	if err != nil || job.Granted {
+		n.close()
+		n = nil
+	}
+	if err == nil {
+		w.running = append(w.running, started{first, n})
+	}
+	return err
+}
+
+// enterNetwork moves the thread into a network that no job is in.
+func (w *worker) enterNetwork(fresh bool) (*network, error) {
+	if fresh || len(w.idle) == 0 {
+		return newNetwork()
+	}
+	n := w.idle[0]
+	if err := unix.Setns(n.namespace, unix.CLONE_NEWNET); err != nil {
+		return nil, fmt.Errorf("entering a network namespace: %w", err)
+	}
+	w.idle = w.idle[1:]
+	return n, nil
+}
+
+// reclaim reports whether a job has ended, and if so takes back what it had.
+func (w *worker) reclaim(job started) bool {
+	switch {
+	case !job.first.release():
+		return false
+	case job.network == nil:
+	case job.network.untouched():
+		w.idle = append(w.idle, job.network)
+	default:
+		job.network.close()
+	}
+	return true
 }

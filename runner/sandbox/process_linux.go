@@ -45,10 +45,10 @@ func newProcess(s *script, flags uint64, program *process) *process {
 	return p
 }
 
-// start puts the job's first process into namespaces of its own. The calling
-// goroutine must be locked to its thread, and keep the result until it has ended.
+// start puts the job's first process into the calling thread's network, and other
+// namespaces of its own. The caller must keep the result until it has ended.
 func (s *script) start() (*process, error) {
-	const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC | unix.CLONE_NEWNET
+	const namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWIPC
 	first := newProcess(s, namespaces|unix.CLONE_CLEAR_SIGHAND|unix.CLONE_PIDFD, newProcess(s, unix.CLONE_VFORK, nil))
 	var all, old unix.Sigset_t
 	all.Val[0] = ^all.Val[0]

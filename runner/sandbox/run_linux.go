@@ -88,6 +88,7 @@ func (s *Sandbox) prepare(w *Workspace) (*job, error) {
 		Candidates: asBytes(candidates(w.spec.Argv[0], env)),
 		Dir:        []byte(w.Dir()),
 		Limits:     w.spec.Limits,
+		Granted:    len(w.spec.Allow)+len(w.spec.Secrets) > 0,
 	}
 	// A program that opens /dev/stdout must own the pipe.
 	var pipe [2]int

@@ -58,7 +58,6 @@ func newScript(job *launch, toolsInTmp []fs.DirEntry, channel, log int) *script 
 	s.write("/proc/sys/user/max_user_namespaces", "0")
 	s.mount(os.DevNull, "/proc/keys", "", unix.MS_BIND, "").tolerated = unix.ENOENT
 	s.mountWorkspace(job.Limits, toolsInTmp)
-	s.raiseLoopback()
 	for capability := range uintptr(unix.CAP_LAST_CAP + 4) {
 		s.do("dropping capabilities", unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability).tolerated = unix.EINVAL
 	}
@@ -101,18 +100,6 @@ func (s *script) mountWorkspace(limits Limits, toolsInTmp []fs.DirEntry) {
 		s.mount(from, to, "", unix.MS_BIND|unix.MS_REC, "")
 	}
 	s.mount(tmp, "/tmp", "", unix.MS_BIND|unix.MS_REC, "")
-}
-
-func (s *script) raiseLoopback() {
-	type ifreq struct {
-		name  [unix.IFNAMSIZ]byte
-		flags uint16
-		_     [22]byte
-	}
-	const what = "raising the loopback interface"
-	s.do(what, unix.SYS_SOCKET, unix.AF_INET, unix.SOCK_DGRAM)
-	s.do(what, unix.SYS_IOCTL, freeFD, unix.SIOCSIFFLAGS, pin(s, &ifreq{name: [unix.IFNAMSIZ]byte{'l', 'o'}, flags: unix.IFF_UP}))
-	s.do(what, unix.SYS_CLOSE, freeFD)
 }
 
 // handOver sends the runner the workspace, /proc and the first process itself.

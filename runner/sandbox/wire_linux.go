@@ -24,6 +24,8 @@ type launch struct {
 	Argv, Env, Candidates [][]byte
 	Dir                   []byte
 	Limits                Limits
+	// Granted says that it has destinations or secrets. Its network is then new, and never used again.
+	Granted bool
 }
 
 // A notice is an answer. Its fixed layout lets a process without a Go runtime send one.
