@@ -1,0 +1,150 @@
+package cue
+
+import (
+	"bytes"
+	"fmt"
+	"strings"
+
+	"cuelang.org/go/cue/ast"
+	cueerrors "cuelang.org/go/cue/errors"
+	"cuelang.org/go/cue/parser"
+	"cuelang.org/go/cue/token"
+
+	"github.com/sluice-ci/sluice/internal/text"
+)
+
+// maxParsedHere bounds the CUE that is parsed outside the child process, where
+// the parser's use of memory has no limit.
+const maxParsedHere = 256 << 10
+
+func (s *source) size() int {
+	size := 0
+	for _, f := range s.Files {
+		size += len(f.Text)
+	}
+	return size
+}
+
+// parse returns the syntax of the files, as far as it can be made out.
+func (s *source) parse() ([]*ast.File, Problems) {
+	var files []*ast.File
+	var problems Problems
+	for _, f := range s.Files {
+		file, err := parser.ParseFile(f.Path, f.Text)
+		if file != nil {
+			files = append(files, file)
+		}
+		if err != nil {
+			// What follows the first syntax error is mostly its echo.
+			p := s.problem(cueerrors.Errors(err)[0], "correct the syntax here or just before")
+			if bytes.IndexByte(f.Text, 0) >= 0 || strings.Contains(p.Cause, "UTF-8") {
+				p.Cause, p.Next = "the file is not UTF-8 text", "save it as UTF-8"
+			}
+			problems = append(problems, p)
+		} else if bytes.IndexByte(f.Text, '@') >= 0 {
+			problems = append(problems, outsideInfluence(file)...)
+		}
+	}
+	return files, problems
+}
+
+// outsideInfluence finds the attributes by which stock cue lets other files or
+// the command line change a value. Ignoring one would misread the file.
+func outsideInfluence(file *ast.File) Problems {
+	var problems Problems
+	ast.Walk(file, func(n ast.Node) bool {
+		if attr, ok := n.(*ast.Attribute); ok && len(problems) < maxProblems {
+			switch name, _ := attr.Split(); name {
+			case "embed", "extern", "tag", "if", "ignore":
+				problems = append(problems, Problem{Position: position(attr.Pos()),
+					Cause: "@" + name + " is not supported: a value depends on CUE files alone", Next: "remove it, and write the value itself"})
+			}
+		}
+		return true
+	}, nil)
+	return problems
+}
+
+// onePackage refuses files that stock cue would evaluate apart.
+func onePackage(files []*ast.File) Problems {
+	first := ""
+	for _, file := range files {
+		if name := file.PackageName(); first == "" {
+			first = name
+		} else if name != "" && name != first {
+			return Problems{{Position: position(file.Pos()),
+				Cause: fmt.Sprintf("package %s differs from package %s beside it", label(name), label(first)),
+				Next:  "give all files of a directory one package name"}}
+		}
+	}
+	return nil
+}
+
+// problem restates one of CUE's errors, at a place in this directory if it
+// names one.
+func (s *source) problem(err cueerrors.Error, next string) Problem {
+	p := Problem{Position: s.start(), Field: text.Line(text.Clip(strings.Join(err.Path(), "."), maxCause)), Cause: message(err), Next: next}
+	for i, pos := range cueerrors.Positions(err) {
+		here := strings.HasPrefix(pos.Filename(), s.Dir+"/")
+		if here || i == 0 && pos.Filename() != "" && pos.Filename() != schemaFile {
+			p.Position = position(pos)
+		}
+		if here {
+			break
+		}
+	}
+	return p
+}
+
+func message(err cueerrors.Error) string {
+	format, _ := err.Msg()
+	if strings.Contains(format, "empty disjunction") {
+		return "fits none of the values that are allowed for it"
+	}
+	msg := cueerrors.StringWithConfig(err, &cueerrors.Config{OmitPath: true})
+	return text.Line(text.Clip(msg, maxCause))
+}
+
+func position(pos token.Pos) Position {
+	p := pos.Position()
+	return Position{File: p.Filename, Line: p.Line, Column: p.Column}
+}
+
+// fieldsNamed returns the values of the declarations with that label.
+func fieldsNamed(decls []ast.Decl, name string) []ast.Expr {
+	var values []ast.Expr
+	for _, decl := range decls {
+		if f, ok := decl.(*ast.Field); ok {
+			if label, _, _ := ast.LabelName(f.Label); label == name {
+				values = append(values, f.Value)
+			}
+		}
+	}
+	return values
+}
+
+// spelledJobs returns the jobs whose names can be read off a directory that
+// could not be evaluated.
+func (s *source) spelledJobs() []*value {
+	if s.size() > maxParsedHere {
+		return nil
+	}
+	var jobs []*value
+	files, _ := s.parse()
+	for _, file := range files {
+		for _, expr := range fieldsNamed(file.Decls, "jobs") {
+			block, ok := expr.(*ast.StructLit)
+			if !ok {
+				continue
+			}
+			for _, decl := range block.Elts {
+				if f, ok := decl.(*ast.Field); ok {
+					if name, ok := plainLabel(f); ok {
+						jobs = append(jobs, &value{Name: name, Pos: position(f.Pos())})
+					}
+				}
+			}
+		}
+	}
+	return jobs
+}
