@@ -58,14 +58,14 @@ func merged(t *testing.T, w *World, path string) policy.Merge {
 	return merge
 }
 
-func refused(t *testing.T, src evidence.Source, path, cause string) *evidence.Refusal {
+func refused(t *testing.T, src evidence.Source, path, cause string) (pending bool) {
 	t.Helper()
 	merge, err := gather(t, src, path)
 	refusal, ok := errors.AsType[*evidence.Refusal](err)
 	if !ok || !strings.Contains(refusal.Cause, cause) {
 		t.Fatalf("%s: got %+v, %v; want the refusal %q", path, merge, err, cause)
 	}
-	return refusal
+	return refusal.Pending
 }
 
 func reviewsOf(m policy.Merge) string {
@@ -115,19 +115,20 @@ func TestEveryStyleGivesTheBranchBeforeTheWholePullRequest(t *testing.T) {
 func TestARebaseThatDropsAndTidiesCommits(t *testing.T) {
 	Each(t, func(t *testing.T, w *World) {
 		start := w.Main()
-		before := w.Commit("shared", "the same change")
+		w.Commit("shared", "the same change")
+		before := w.Commit(".gitea/default_merge_message/REBASE_TEMPLATE.md", "Merged\n")
 		w.Push("main")
 		w.Git("checkout", "-q", start)
-		// Git would not write this address itself, and drops its quotes when it copies the commit.
-		odd := strings.Replace(w.Git("cat-file", "commit", w.Commit("policy/eve.cue", "approvers: eve")), "<ada@example.com>", `<"ada@example.com">`, 1)
+		w.Commit("policy/eve.cue", "approvers: eve")
+		w.Commit("shared", "the same change")
+		w.Git("merge", "-q", "-m", "Take in main", before)
+		// The template makes Gitea amend the last commit, and git then drops these quotes.
+		odd := strings.Replace(w.Git("cat-file", "commit", w.Commit(grant, "1")), "<ada@example.com>", `<"ada@example.com">`, 1)
 		file := filepath.Join(t.TempDir(), "commit")
 		if err := os.WriteFile(file, []byte(odd+"\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		w.Git("checkout", "-q", w.Git("hash-object", "-w", "-t", "commit", file))
-		w.Commit("shared", "the same change")
-		w.Git("merge", "-q", "-m", "Take in main", before)
-		w.Commit(grant, "1")
 		w.Merge(w.Open("topic"), Bo, "rebase")
 		if got := merged(t, w, grant); got.Before != before {
 			t.Errorf("before is %s, want %s", got.Before, before)

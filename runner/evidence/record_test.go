@@ -153,7 +153,7 @@ func TestARunWaitsOnlyForAMergeThatJustHappened(t *testing.T) {
 	impatient, late := source(t, w), source(t, w)
 	impatient.Wait, late.Repo.Clock = 0, time.Now().Add(time.Hour)
 	for _, src := range []evidence.Source{impatient, late} {
-		if !refused(t, src, grant, "does not show a merged pull request").Pending {
+		if !refused(t, src, grant, "does not show a merged pull request") {
 			t.Error("the refusal is final")
 		}
 	}
