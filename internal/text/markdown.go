@@ -35,3 +35,25 @@ func fence(s string, least int) string {
 	}
 	return strings.Repeat("`", least)
 }
+
+// Prose renders s as one line of Markdown that shows s and does nothing else.
+// Forges look for mentions, references and links after they have undone
+// escapes, so a word joiner, which is invisible, breaks those up.
+func Prose(s string) string {
+	const joiner = "\u2060"
+	s = strings.TrimSpace(Line(s))
+	var b strings.Builder
+	for i, r := range s {
+		switch {
+		case r == '<':
+			b.WriteString("&lt;")
+		case r == '@' || r == '#' || r == '!' || r == ':' && strings.HasPrefix(s[i:], "://") || r == '.' && strings.HasSuffix(strings.ToLower(s[max(i-3, 0):i]), "www"):
+			b.WriteString(`\` + string(r) + joiner)
+		case strings.ContainsRune("\\`*_[]>|~&$", r) || i == 0 && strings.ContainsRune("-+=", r):
+			b.WriteString(`\` + string(r))
+		default:
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
