@@ -1,0 +1,96 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/sluice-ci/sluice/internal/forge"
+	"github.com/sluice-ci/sluice/internal/git"
+	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/stop"
+)
+
+// commitTries bounds the races that one commit may lose to other runs.
+const commitTries = 40
+
+// commit is the run's one way to write the ledger. With fresh, and after every
+// lost race, it first reads the world again.
+func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
+	w.Key = r.Key
+	w.Check = func(tx *receipts.Tx) error {
+		err := r.checkRewind(ctx)
+		if r.Ledger.Tip() == "" {
+			tx.Created, tx.Rewrites = r.Repo.Clock, r.earlierRewrites
+		}
+		return err
+	}
+	for try := range commitTries {
+		if try > 0 {
+			r.Clock.Sleep(ctx, rand.N(min(20*time.Millisecond<<min(try, 10), 2*time.Second)))
+		}
+		if fresh || try > 0 {
+			if err := r.reread(ctx); err != nil {
+				return err
+			}
+		}
+		w.Now, w.Source = r.Clock.Now(), r.Tip
+		tip := r.Ledger.Tip()
+		err := r.Ledger.Commit(ctx, w, r.Clock.Sleep)
+		if err == nil && r.Ledger.Tip() != tip {
+			r.written = r.Ledger.Tip()
+		}
+		if !errors.Is(err, receipts.ErrBehind) {
+			return err
+		}
+	}
+	return fmt.Errorf("%w: other runs wrote to the ledger first %d times in a row", git.ErrUnreachable, commitTries)
+}
+
+// reread refreshes the world, and leaves the staged changes in place whatever happens.
+func (r *run) reread(ctx context.Context) error {
+	if err := r.refresh(ctx); err != nil {
+		return errors.Join(err, r.Ledger.Prepare(r.reconcile))
+	}
+	if err := r.checkRewind(ctx); err != nil {
+		return err
+	}
+	return r.preflight()
+}
+
+// checkRewind asks the forge whether the ledger's branch was ever forced or
+// deleted, which its signatures cannot show. Until it has an answer, no effect starts.
+func (r *run) checkRewind(ctx context.Context) error {
+	if r.rewindChecked || r.Forge == nil {
+		return nil
+	}
+	rewrites, err := r.Forge.Rewrites(ctx, receipts.Branch)
+	if err != nil && !errors.Is(err, forge.ErrUnsupported) {
+		r.unsure = "the forge's record of the ledger's branch cannot be read, so a rewind cannot be ruled out"
+		return nil
+	}
+	state := r.Ledger.State()
+	for _, u := range rewrites {
+		if r.Ledger.Tip() == "" {
+			r.earlierRewrites = append(r.earlierRewrites, u.ID)
+		} else if !slices.Contains(state.Rewrites, u.ID) && !u.At.Before(state.Created) {
+			return &receipts.Fault{Next: receipts.Recovery, Cause: fmt.Sprintf("the ledger was rewound: the forge records that %s force-pushed or deleted %s at %s",
+				u.By.Login, receipts.Branch, policy.Stamp(u.At))}
+		}
+	}
+	r.rewindChecked = true
+	return nil
+}
+
+// forgetStop drops a closed issue, so that reopening it would count anew.
+func (r *run) forgetStop(issue int) {
+	is := func(n int) bool { return n == issue }
+	r.stops = slices.DeleteFunc(r.stops, func(s stop.Stop) bool { return is(s.Issue) })
+	r.Ledger.Stage(func(tx *receipts.Tx) {
+		tx.Done, tx.Lifted = slices.DeleteFunc(tx.Done, is), slices.DeleteFunc(tx.Lifted, is)
+	})
+}

@@ -1,0 +1,71 @@
+package runner
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/sluice-ci/sluice/policy"
+)
+
+// decisionBranches starts the name of each branch that carries a decision.
+const decisionBranches = "sluice/decision/"
+
+// DecisionBranch is the branch of the pull request that brings a decision.
+func DecisionBranch(id string) string { return decisionBranches + id }
+
+// A Pending is a decision whose pull request is open.
+type Pending struct {
+	*policy.Signed
+	Pull int
+}
+
+// Pending returns the decisions that wait to be merged. It costs a call to the
+// forge only where a branch suggests that there is one.
+func (w *World) Pending(ctx context.Context) ([]Pending, error) {
+	waiting := false
+	for branch := range w.Refs.Branches {
+		id, carries := strings.CutPrefix(branch, decisionBranches)
+		waiting = waiting || carries && w.decisions.byID[id] == nil && w.Ledger.State().Decisions[id] == nil
+	}
+	if !waiting || w.Forge == nil {
+		return nil, nil
+	}
+	pulls, err := w.Forge.OpenPulls(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var pending []Pending
+	for _, pull := range pulls {
+		id, carries := strings.CutPrefix(pull.Branch, decisionBranches)
+		if !carries || pull.Fork {
+			continue
+		}
+		tree, err := w.TreeAt(ctx, pull.Head)
+		if err != nil {
+			return nil, err
+		}
+		if s, err := ReadDecision(tree, policy.Path(id)); err == nil {
+			pending = append(pending, Pending{Signed: s, Pull: pull.Number})
+		}
+	}
+	slices.SortFunc(pending, func(a, b Pending) int { return a.Pull - b.Pull })
+	return pending, nil
+}
+
+// findPending lets the plan point at the pull request that a held job waits
+// for. It only words a cause, so a failure to find out changes nothing.
+func (w *World) findPending(ctx context.Context) {
+	if w.decisions.pending != nil {
+		return
+	}
+	w.decisions.pending = map[string]int{}
+	pending, _ := w.Pending(ctx)
+	for _, p := range pending {
+		for _, scope := range p.Jobs {
+			if p.Kind == policy.Grant && scope.Digest == w.Code.Digest(scope.Name) && w.Gate().Screen(p.Signed) == nil {
+				w.decisions.pending[scope.Name] = p.Pull
+			}
+		}
+	}
+}

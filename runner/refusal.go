@@ -1,0 +1,65 @@
+package runner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sluice-ci/sluice/cue"
+	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/runner/stop"
+)
+
+// shortestID is the fewest digits that name a decision.
+const shortestID = 8
+
+// Denial returns the stop that says no to what job has waiting: a result, a
+// draft, or else the job itself.
+func (w *World) Denial(name string) (stop.Stop, error) {
+	s := stop.Stop{Kind: stop.Deny, Job: name}
+	if _, err := w.Named([]string{name}); err != nil {
+		return s, err
+	}
+	job, state := w.Code.Job(name), w.Ledger.State()
+	if pending := state.Job(name).Pending; pending != nil {
+		s.Result = pending.ID
+		return s, nil
+	}
+	if job.Approval != cue.Content || len(inputs(state, job)) == 0 {
+		return s, nil
+	}
+	p, draft := w.planner(nil, ""), draftID(state, job)
+	if permit, _ := p.gate.Best(p.subject(job), p.grants[name]); permit != nil && permit.Scope.Draft != "" {
+		s.Draft = permit.Scope.Draft // It is the one about to leave.
+	} else if upstreamKey(state, job) != state.Job(name).Marks.Consumed && !slices.Contains(state.Job(name).DeniedBytes, policy.DraftBytes(draft)) {
+		s.Draft = draft
+	}
+	return s, nil
+}
+
+// Revocable returns the decisions, merged or waiting to be, that what names:
+// a job's grants, or one decision by its identity or its path.
+func (w *World) Revocable(ctx context.Context, what string) ([]*policy.Signed, error) {
+	pending, err := w.Pending(ctx)
+	if err != nil {
+		return nil, err
+	}
+	candidates := slices.Clone(w.decisions.all)
+	for _, p := range pending {
+		candidates = append(candidates, &Decision{Signed: p.Signed})
+	}
+	id := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(what), policy.Dir+"/"), ".json")
+	var found []*policy.Signed
+	for _, d := range candidates {
+		_, names := d.Scope(what)
+		named := names && d.Kind == policy.Grant || len(id) >= shortestID && strings.HasPrefix(d.ID, id) || slices.Contains(d.Paths, what)
+		if named && w.Ledger.State().Dead[d.ID] == "" && w.Clock.Now().Before(d.ExpiresAt) {
+			found = append(found, d.Signed)
+		}
+	}
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%q names no grant that is live or waits to be merged\nhint: give a job or a grant's id, as `sluice status` shows them; `sluice deny` stops a job whatever its grants", what)
+	}
+	return found, nil
+}

@@ -1,0 +1,148 @@
+package runner
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/receipts"
+)
+
+// overdueAfter is how late a slot must be before CI's own delays do not explain it.
+const overdueAfter = 5 * time.Hour
+
+// Status is the data behind the board.
+type Status struct {
+	At          time.Time       `json:"at"`
+	Ledger      policy.Position `json:"ledger"`
+	Waiting     []Waiting       `json:"waiting"`
+	Jobs        []JobStatus     `json:"jobs"`
+	Connections []Use           `json:"connections"`
+}
+
+// Waiting is something that only a person can move on.
+type Waiting struct {
+	Job     string `json:"job"`
+	Kind    string `json:"kind"`
+	Why     string `json:"why"`
+	Command string `json:"command"`
+}
+
+// JobStatus is a job's step in the plan, with its past and its grant.
+type JobStatus struct {
+	*Step    `json:",inline"`
+	Last     *receipts.Ending  `json:"last,omitempty"`
+	History  []receipts.Status `json:"history,omitempty"`
+	Upcoming time.Time         `json:"upcoming,omitzero"`
+	Overdue  bool              `json:"overdue,omitzero"`
+	Live     *LiveGrant        `json:"live_grant,omitempty"`
+	// NeedsGrant says that no live grant lasts until Upcoming.
+	NeedsGrant bool `json:"needs_grant,omitzero"`
+	Streak     int  `json:"verbatim_sends,omitzero"`
+}
+
+// A LiveGrant is the one that a job would spend.
+type LiveGrant struct {
+	ID        string    `json:"id"`
+	Approvers []string  `json:"approvers"`
+	Until     time.Time `json:"until"`
+	Graduated bool      `json:"graduated,omitzero"`
+}
+
+// Use is an effect's connections to one host in the last day. Headroom is what
+// is left of the effect's budget.
+type Use struct {
+	Effect   string `json:"effect"`
+	Address  string `json:"address"`
+	Used     int    `json:"used"`
+	Budget   int    `json:"budget,omitzero"`
+	Headroom int    `json:"headroom"`
+}
+
+func (w *World) status(plan *Plan) *Status {
+	p := w.planner(nil, "")
+	s := &Status{At: plan.At, Ledger: p.state.Position(), Jobs: make([]JobStatus, len(plan.Jobs)), Connections: p.connections()}
+	for _, stop := range p.state.Stops {
+		if !stop.Denial {
+			s.Waiting = append(s.Waiting, Waiting{cmp.Or(stop.Job, "all effects"), string(policy.Halted),
+				fmt.Sprintf("halted by %s in issue #%d", stop.By, stop.Issue), resolveCommand(stop.Job)})
+		}
+	}
+	for i, step := range plan.Jobs {
+		s.Jobs[i] = p.jobStatus(step)
+		s.Waiting = append(s.Waiting, p.waiting(s.Jobs[i])...)
+	}
+	s.Waiting = append(s.Waiting, w.waitingProposals()...)
+	return s
+}
+
+func (p *planner) jobStatus(step *Step) JobStatus {
+	job, state := step.job, p.state.Job(step.Name)
+	s := JobStatus{Step: step, Last: state.Last, History: state.History}
+	s.Overdue = step.Action == ActionRun && step.Slot != nil && step.Slot.Cron && p.overdue(step)
+	if len(step.Next) > 0 {
+		s.Upcoming = step.Next[0]
+	}
+	if len(job.Problems) > 0 || !job.Gated() {
+		return s
+	}
+	if times := p.upcoming(job, 1); len(times) > 0 {
+		s.Upcoming = times[0]
+	}
+	s.Streak, s.NeedsGrant = p.streak(job), !s.Upcoming.IsZero()
+	if permit, _ := p.gate.Best(p.subject(job), p.grants[job.Name]); permit != nil {
+		s.Live = &LiveGrant{permit.Grant.ID, permit.Approvers, permit.Until, permit.Scope.Graduated}
+		s.NeedsGrant = !s.Upcoming.Before(permit.Until)
+	}
+	return s
+}
+
+// overdue reports whether the first slot that no run has taken is long past.
+func (p *planner) overdue(step *Step) bool {
+	return p.started.Sub(p.schedule(step.job).Next(p.state.Job(step.Name).Marks.Cursor)) > overdueAfter
+}
+
+func (p *planner) waiting(s JobStatus) (items []Waiting) {
+	state := p.state.Job(s.Name)
+	add := func(kind, why, command string) { items = append(items, Waiting{s.Name, kind, why, command}) }
+	switch {
+	case state.Claim != nil && state.Claim.Unknown:
+		add(string(receipts.Indeterminate), joined("its effect may have left", state.Last.Summary), "sluice resolve "+s.Name+" --sent|--not-sent")
+	case s.Command != "" && s.Reason != policy.Halted:
+		add(string(s.Reason), s.Cause, s.Command)
+	case s.Last != nil && s.Last.Status == receipts.Failed && state.Claim == nil:
+		add(string(receipts.Failed), s.Last.Summary, "sluice log "+s.Name)
+	}
+	if state.Handoff != nil {
+		add("handoff", state.Handoff.Task+p.refusedAnswers[s.Name], "sluice handoffs "+s.Name)
+	}
+	if s.Streak > 0 && policy.Graduates(p.gate.Policy, s.job, s.Streak) == nil && (s.Live == nil || !s.Live.Graduated) {
+		add("may graduate", fmt.Sprintf("its last %d sends were approved verbatim", s.Streak), "sluice approve "+s.Name+" --graduate --long")
+	}
+	return items
+}
+
+func (p *planner) connections() []Use {
+	var uses []Use
+	total := map[string]int{}
+	for _, c := range p.state.Connections {
+		if p.gate.Now.Sub(c.Hour) > 24*time.Hour {
+			continue
+		}
+		i := slices.IndexFunc(uses, func(u Use) bool { return u.Effect == c.Effect && u.Address == c.Address })
+		if i < 0 {
+			i, uses = len(uses), append(uses, Use{Effect: c.Effect, Address: c.Address})
+		}
+		uses[i].Used += c.Count
+		total[c.Effect] += c.Count
+	}
+	for i, use := range uses {
+		if e := p.code.Policy.Effects[use.Effect]; e != nil && e.Budget > 0 {
+			uses[i].Budget, uses[i].Headroom = e.Budget, e.Budget-total[use.Effect]
+		}
+	}
+	slices.SortFunc(uses, func(a, b Use) int { return cmp.Or(cmp.Compare(a.Effect, b.Effect), cmp.Compare(a.Address, b.Address)) })
+	return uses
+}
