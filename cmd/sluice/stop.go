@@ -1,0 +1,31 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/sluice-ci/sluice/internal/forge"
+	"github.com/sluice-ci/sluice/internal/text"
+	"github.com/sluice-ci/sluice/runner/stop"
+)
+
+// stopping is the one path by which a person takes authority away.
+type stopping struct{ reason string }
+
+func (s *stopping) flags(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&s.reason, "reason", "", "say why, in the issue")
+	// Saying no must not fail on a flag typed out of habit.
+	cmd.Flags().BoolP("yes", "y", false, "")
+	_ = cmd.Flags().MarkHidden("yes")
+}
+
+func (s *stopping) file(ctx context.Context, env *env, issues forge.Issues, what stop.Stop, title, meaning string) error {
+	issue, err := stop.File(ctx, issues, what, title, text.Prose(meaning), s.reason)
+	if err != nil {
+		return fmt.Errorf("nothing is stopped, since the issue was not filed: %w\nhint: disable the workflow on the forge, or set the variable SLUICE_HALT for it", err)
+	}
+	fmt.Fprintf(env.stdout, "%s\nIn force now, through issue #%d: %s\n", text.Line(meaning), issue.Number, text.Line(issue.URL))
+	return nil
+}
