@@ -246,10 +246,13 @@ func TestAJobsNetworkShowsNothingOfAnotherJob(t *testing.T) {
 	s := start(t, Options{})
 	const look = `cat /proc/net/{dev,snmp,tcp,unix,route} | tr -s ' '`
 	clean := succeeds(t, s, look, Spec{}).LogTail
-	for range 10 {
+	for range 3 {
 		for _, script := range []string{`! : </dev/tcp/127.0.0.1/1`, `sluice probe linger @name`} {
 			succeeds(t, s, script, Spec{})
-			equal(t, succeeds(t, s, look, Spec{}).LogTail, clean)
+			// The helper's threads take turns, and each keeps its own networks.
+			for range 8 {
+				equal(t, succeeds(t, s, look, Spec{}).LogTail, clean)
+			}
 		}
 	}
 
