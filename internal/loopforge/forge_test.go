@@ -64,7 +64,8 @@ func (w world) send(who, request, body string) (header http.Header, status int, 
 	if who != "" {
 		req.Header.Set("Authorization", "Bearer "+w.tokens[who])
 	}
-	resp := must(http.DefaultClient.Do(req))
+	resp, err := http.DefaultClient.Do(req)
+	check(err)
 	defer resp.Body.Close()
 	return resp.Header, resp.StatusCode, must(io.ReadAll(resp.Body))
 }
