@@ -56,7 +56,7 @@ type evaluator struct {
 
 	ctx      *cue.Context
 	imported map[string]*imported
-	schemas  map[Schema]error
+	schemas  map[string]Schema // by exported source
 	values   int
 }
 
@@ -67,7 +67,7 @@ type imported struct {
 
 func (e *evaluator) evaluate(s *source, files []*ast.File) *outcome {
 	if e.ctx == nil || e.values > valuesPerContext {
-		*e = evaluator{lib: e.lib, ctx: cuecontext.New(), imported: map[string]*imported{}, schemas: map[Schema]error{}}
+		*e = evaluator{lib: e.lib, ctx: cuecontext.New(), imported: map[string]*imported{}, schemas: map[string]Schema{}}
 	}
 	inst, problems := e.instance(s, files)
 	if problems != nil {
@@ -77,8 +77,8 @@ func (e *evaluator) evaluate(s *source, files []*ast.File) *outcome {
 	if inst.Err != nil {
 		return &outcome{Problems: s.problems(inst.Err)}
 	}
-	c := converter{evaluator: e, source: s}
-	v := c.convert(root, s.shape(), s.start(), 0)
+	c := converter{evaluator: e, source: s, files: files}
+	v := c.convert(root, s.shape(), s.start())
 	switch {
 	case c.bytes > maxValueBytes:
 		return s.failure(fmt.Sprintf("evaluates to more than the limit of %d MiB", maxValueBytes>>20))

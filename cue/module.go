@@ -71,8 +71,8 @@ func modulePath(src []byte) string {
 	if err != nil {
 		return ""
 	}
-	for _, expr := range fieldsNamed(file.Decls, "module") {
-		if lit, ok := expr.(*ast.BasicLit); ok {
+	for _, f := range spelled([]*ast.File{file}, "module") {
+		if lit, ok := f.Value.(*ast.BasicLit); ok {
 			path, _, _ := strings.Cut(scalar(lit).text(), "@")
 			return path
 		}

@@ -48,7 +48,9 @@ func (r *report) conform(v *value, s *shape) {
 	switch {
 	case v.Kind == brokenKind:
 		next := "give it one definite value"
-		if s != nil && s.kinds&(1<<structKind|1<<schemaKind) == 0 {
+		if s.isSchema() {
+			next = "correct the constraint"
+		} else if s != nil && !s.admits(structKind) {
 			next += ": " + s.want
 		}
 		r.add(v, v.Text, next)

@@ -4,7 +4,7 @@
 //	import "github.com/sluice-ci/sluice/schema"
 //
 //	jobs: schema.#Jobs // in a job directory
-//	schema.#Policy     // in policy/
+//	schema.#Policy     // in policy/; as an embedding, it lets unknown fields pass
 //
 // Defaults are attributes and not CUE defaults, so that a template can set its
 // own. Rules that join several fields are checked by `sluice check`.

@@ -48,9 +48,14 @@ func (s Schema) JSONSchema() ([]byte, error) {
 
 func (s Schema) translate() ([]byte, error) {
 	ctx := cuecontext.New()
-	expr, err := jsonschema.Generate(ctx.CompileString(string(s)), nil)
-	if err != nil {
+	schema := ctx.CompileString(string(s))
+	if err := schema.Validate(); err != nil {
 		return nil, err
+	}
+	expr, err := jsonschema.Generate(schema, nil)
+	if err != nil {
+		// JSON Schema cannot say, for one, that a field exceeds another.
+		return json.MarshalIndent(map[string]string{"description": "Must fit this CUE constraint:\n" + string(s)}, "", "  ")
 	}
 	compact, err := ctx.BuildExpr(expr).MarshalJSON()
 	if err != nil {

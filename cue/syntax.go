@@ -110,17 +110,37 @@ func position(pos token.Pos) Position {
 	return Position{File: p.Filename, Line: p.Line, Column: p.Column}
 }
 
-// fieldsNamed returns the values of the declarations with that label.
-func fieldsNamed(decls []ast.Decl, name string) []ast.Expr {
-	var values []ast.Expr
-	for _, decl := range decls {
-		if f, ok := decl.(*ast.Field); ok {
-			if label, _, _ := ast.LabelName(f.Label); label == name {
-				values = append(values, f.Value)
+// spelled returns the fields that are written out at a path of labels.
+func spelled(files []*ast.File, path ...string) []*ast.Field {
+	var decls []ast.Decl
+	for _, file := range files {
+		decls = append(decls, file.Decls...)
+	}
+	var fields []*ast.Field
+	for _, name := range path {
+		fields = nil
+		for _, decl := range decls {
+			if f, ok := decl.(*ast.Field); ok {
+				if label, plain := plainLabel(f); plain && label == name {
+					fields = append(fields, f)
+				}
+			}
+		}
+		decls = inside(fields)
+	}
+	return fields
+}
+
+func inside(fields []*ast.Field) []ast.Decl {
+	var decls []ast.Decl
+	for _, f := range fields {
+		for _, term := range conjuncts(f.Value) {
+			if block, ok := term.(*ast.StructLit); ok {
+				decls = append(decls, block.Elts...)
 			}
 		}
 	}
-	return values
+	return decls
 }
 
 // spelledJobs returns the jobs whose names can be read off a directory that
@@ -131,18 +151,10 @@ func (s *source) spelledJobs() []*value {
 	}
 	var jobs []*value
 	files, _ := s.parse()
-	for _, file := range files {
-		for _, expr := range fieldsNamed(file.Decls, "jobs") {
-			block, ok := expr.(*ast.StructLit)
-			if !ok {
-				continue
-			}
-			for _, decl := range block.Elts {
-				if f, ok := decl.(*ast.Field); ok {
-					if name, ok := plainLabel(f); ok {
-						jobs = append(jobs, &value{Name: name, Pos: position(f.Pos())})
-					}
-				}
+	for _, decl := range inside(spelled(files, "jobs")) {
+		if f, ok := decl.(*ast.Field); ok {
+			if name, ok := plainLabel(f); ok {
+				jobs = append(jobs, &value{Name: name, Pos: position(f.Pos())})
 			}
 		}
 	}
