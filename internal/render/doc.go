@@ -4,6 +4,8 @@
 package render
 
 import (
+	"strings"
+
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
@@ -13,10 +15,12 @@ type Doc struct {
 	Title    string
 	Lead     string
 	Sections []Section
+	// Comment gives it the smaller headings that suit a comment.
+	Comment bool
 }
 
-// A Section is a table, a list, or both. Without either it shows Empty, and is
-// left out if that is empty too.
+// A Section is any of a table, a list, a block and a graph. Without one it
+// shows Empty, and is left out if that is empty too.
 type Section struct {
 	Title   string
 	Columns []string
@@ -25,6 +29,15 @@ type Section struct {
 	Empty   string
 	// Limit bounds the rows in Markdown, which a forge must be able to show.
 	Limit int
+	// Lines are a block of literal text, highlighted as Language.
+	Lines    []string
+	Language string
+	// Graph is drawn in Markdown only.
+	Graph *Graph
+	// Fold, if set, labels a fold that hides the content in Markdown.
+	Fold string
+	// Whole says that nothing of it may be cut, whatever its size.
+	Whole bool
 }
 
 // A Cell is text in a table.
@@ -33,6 +46,8 @@ type Cell struct {
 	// Code marks names, commands and what a job wrote.
 	Code bool
 	Tone Tone
+
+	parts []Cell
 }
 
 // A Tone is a cell's colour on a terminal.
@@ -53,10 +68,24 @@ func Text(s string) Cell { return Cell{Text: s} }
 // Code is a cell of literal text.
 func Code(s string) Cell { return Cell{Text: s, Code: true} }
 
+// Mixed is a cell of prose in which each "{}" stands for the next literal.
+func Mixed(prose string, literals ...string) Cell {
+	var c Cell
+	for i, part := range strings.SplitN(prose, "{}", len(literals)+1) {
+		if i > 0 {
+			c.Text, c.parts = c.Text+literals[i-1], append(c.parts, Code(literals[i-1]))
+		}
+		c.Text, c.parts = c.Text+part, append(c.parts, Text(part))
+	}
+	return c
+}
+
 // Add appends a row.
 func (s *Section) Add(cells ...Cell) { s.Rows = append(s.Rows, cells) }
 
-func (s *Section) blank() bool { return len(s.Rows)+len(s.Notes) == 0 }
+func (s *Section) blank() bool { return s.items() == 0 }
+
+func (s *Section) items() int { return len(s.Rows) + len(s.Notes) + len(s.Lines) }
 
 // JSON is the form of every --json output, and of plan.json.
 func JSON[T any](v T) ([]byte, error) {

@@ -48,6 +48,13 @@ func (s Section) terminal(colour bool) string {
 	for _, note := range s.Notes {
 		b.WriteString(text.Line(indent+note) + "\n")
 	}
+	for _, line := range s.Lines {
+		tone := Plain
+		if s.Language == "diff" && line != "" {
+			tone = map[byte]Tone{'+': Good, '-': Bad, '!': Warn}[line[0]]
+		}
+		b.WriteString(tone.Paint(text.Lines(indent+line), colour) + "\n")
+	}
 	return b.String()
 }
 
