@@ -27,11 +27,14 @@ const (
 // Load evaluates the config repo at the root of fsys, which must be safe for
 // concurrent use. A broken job directory gives invalid jobs. A broken policy
 // gives an error of type Problems, which lists those of the jobs too.
-func Load(ctx context.Context, fsys fs.FS) (*Config, error) {
+func Load(ctx context.Context, fsys fs.FS) (*Config, error) { return load(ctx, fsys, nil) }
+
+func load(ctx context.Context, fsys fs.FS, memo *Memo) (*Config, error) {
 	l, err := newLoader(fsys)
 	if err != nil {
 		return nil, err
 	}
+	l.memo = memo
 	defer l.stop()
 	if err := l.loadPolicy(ctx); err != nil {
 		return nil, err
@@ -69,6 +72,7 @@ type loader struct {
 	fsys    fs.FS
 	root    map[string]fs.DirEntry
 	workers [maxWorkers]worker
+	memo    *Memo
 
 	report      // of what stops everything
 	policy      *Policy
@@ -206,7 +210,7 @@ func (l *loader) loadBatch(ctx context.Context, w *worker, lib func() (*library,
 			return err
 		}
 	}
-	outcomes, err := w.outcomes(ctx, sources, lib)
+	outcomes, err := l.memo.outcomes(ctx, w, sources, lib)
 	if err != nil {
 		return err
 	}

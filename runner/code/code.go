@@ -26,6 +26,11 @@ func Load(ctx context.Context, fsys fs.FS) (*Set, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Of(config, fsys)
+}
+
+// Of is Load for a config that has been evaluated from fsys.
+func Of(config *cue.Config, fsys fs.FS) (*Set, error) {
 	s := &Set{Config: config, FS: fsys, digests: make(map[string]string, len(config.Jobs))}
 	results := s.digestAll()
 	for i, job := range s.Jobs {
