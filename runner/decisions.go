@@ -49,7 +49,7 @@ type decisions struct {
 func (w *World) Decisions() []*Decision { return w.decisions.all }
 
 func (d *decisions) read(tree fs.FS, rules *cue.Policy) error {
-	fresh := decisions{byID: map[string]*Decision{}, grants: map[string][]*policy.Signed{}}
+	fresh := decisions{byID: map[string]*Decision{}}
 	names, err := DecisionFiles(tree)
 	if err != nil {
 		return err
@@ -80,14 +80,22 @@ func (d *decisions) read(tree fs.FS, rules *cue.Policy) error {
 		if old := d.byID[s.ID]; old != nil {
 			s.Evidence = old.Evidence
 		}
+	}
+	*d = fresh
+	d.index()
+	return nil
+}
+
+func (d *decisions) index() {
+	d.byID, d.grants = map[string]*Decision{}, map[string][]*policy.Signed{}
+	for _, s := range d.all {
+		d.byID[s.ID] = s
 		for _, scope := range s.Jobs {
 			if s.Kind == policy.Grant {
-				fresh.grants[scope.Name] = append(fresh.grants[scope.Name], s.Signed)
+				d.grants[scope.Name] = append(d.grants[scope.Name], s.Signed)
 			}
 		}
 	}
-	*d = fresh
-	return nil
 }
 
 // DecisionFiles lists the paths in tree, which may be nil, that should hold decisions.

@@ -152,22 +152,31 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 func (w *World) pinned(job *cue.Job, permit *policy.Permit) (map[string]receipts.Output, error) {
 	given := map[string]receipts.Output{}
 	for name, sum := range permit.Scope.Content {
-		var found []receipts.Output
-		for _, private := range []bool{false, true} {
-			path := policy.ContentPath(permit.Grant.ID, job.Name, name, private)
-			if data, err := fs.ReadFile(w.Tree, path); err == nil {
-				o := w.Ledger.Keep(nil, data, private)
-				o.SHA256 = sum // Reading it checks this.
-				found = append(found, o)
-			}
+		data, private, err := ReadPinned(w.Tree, permit.Grant.ID, job.Name, name)
+		if err != nil {
+			return nil, err
 		}
-		// With both forms there, a reviewer could have read the one that is not sent.
-		if len(found) != 1 || !fs.ValidPath(name) {
-			return nil, fmt.Errorf("grant %s does not come with exactly one copy of %q under %s/", policy.Short(permit.Grant.ID), name, policy.AttachmentDir(permit.Grant.ID))
-		}
-		given[name] = found[0]
+		o := w.Ledger.Keep(nil, data, private)
+		o.SHA256 = sum // Reading it checks this.
+		given[name] = o
 	}
 	return given, nil
+}
+
+// ReadPinned returns the file that a grant keeps for one input of job. It does
+// not check the hash, which for a private one is that of the plain bytes.
+func ReadPinned(tree fs.FS, grant, job, input string) (data []byte, private bool, err error) {
+	copies := 0
+	for _, sealed := range []bool{false, true} {
+		if read, err := fs.ReadFile(tree, policy.ContentPath(grant, job, input, sealed)); err == nil {
+			data, private, copies = read, sealed, copies+1
+		}
+	}
+	// With both forms there, a reviewer could have read the one that is not sent.
+	if copies != 1 || !fs.ValidPath(input) {
+		return nil, false, fmt.Errorf("grant %s does not come with exactly one copy of %q under %s/", policy.Short(grant), input, policy.AttachmentDir(grant))
+	}
+	return data, private, nil
 }
 
 // addHandoff gives a judge the request that it is to answer.
