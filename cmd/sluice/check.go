@@ -45,6 +45,8 @@ func newCheckCmd(env *env) *cobra.Command {
 				return err
 			}
 			if asJSON {
+				annotate(env, "warning", report.Warnings)
+				annotate(env, "error", report.Problems)
 				err = printJSON(env, report)
 			} else {
 				err = nil
@@ -73,18 +75,10 @@ func check(set *code.Set) checkReport {
 }
 
 func printCheck(env *env, report checkReport) {
-	for _, p := range report.Warnings {
-		fmt.Fprintln(env.stderr, text.Lines("warning: "+p.Error()))
-	}
+	printWarnings(env, report.Warnings)
 	if len(report.Problems) == 0 {
 		fmt.Fprintf(env.stdout, "ok: %s\n", text.Count(len(report.Jobs), "job"))
 		return
 	}
 	printProblems(env, report.Problems)
-}
-
-func printProblems(env *env, problems cue.Problems) {
-	if len(problems) > 0 {
-		fmt.Fprintf(env.stderr, "%s\n%s\n", text.Lines(problems.Error()), text.Count(len(problems), "problem"))
-	}
 }
