@@ -2,6 +2,5 @@ package runner
 
 import "context"
 
-func (r *run) announce(context.Context)  {}
-func (r *run) notify(context.Context)    {}
-func (r *run) heartbeat(context.Context) {}
+func (r *run) announce(context.Context) {}
+func (r *run) notify(context.Context)   {}
