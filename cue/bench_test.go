@@ -32,6 +32,8 @@ func benchFiles(shape string, n int) []string {
 		switch {
 		case shape == "template":
 			src = imports + "jobs: NAME: (lib.#Named & {name: \"NAME\"}).job\n"
+		case shape == "looping": // too heavy to evaluate without the child
+			src = imports + "for n in [\"NAME\"] {jobs: (n): (lib.#Named & {name: n}).job}\n"
 		case shape == "schema":
 			src += "jobs: NAME: outputs: \"out.txt\": schema: {n: int & >0, tags: [...string]}\n"
 		case shape == "chain" && i > 0:
@@ -44,7 +46,7 @@ func benchFiles(shape string, n int) []string {
 }
 
 func BenchmarkLoad(b *testing.B) {
-	for _, shape := range []string{"plain", "chain", "template", "generated", "schema"} {
+	for _, shape := range []string{"plain", "chain", "template", "looping", "generated", "schema"} {
 		for _, n := range []int{10, 1000, 10_000} {
 			b.Run(fmt.Sprint(shape, "/", n), func(b *testing.B) {
 				fsys := os.DirFS(writeRepo(b, repo(benchFiles(shape, n)...)))

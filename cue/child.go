@@ -20,7 +20,7 @@ const (
 
 // A request asks the child for one reply to each task.
 type request struct {
-	Lib   *library // sent once
+	Lib   *library // nil keeps the last
 	Tasks []task
 	Time  time.Duration // for each task
 }

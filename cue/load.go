@@ -101,8 +101,8 @@ func newLoader(fsys fs.FS) (*loader, error) {
 // stop ends the children without waiting for their memory to be returned.
 func (l *loader) stop() {
 	for i := range l.workers {
-		if w := &l.workers[i]; w.cmd != nil {
-			go w.stop()
+		if child := &l.workers[i].child; child.cmd != nil {
+			go child.stop()
 		}
 	}
 }
@@ -115,7 +115,7 @@ func (l *loader) loadPolicy(ctx context.Context) error {
 			return err
 		}
 	}
-	outcomes, err := l.workers[0].outcomes(ctx, []*source{s}, func() (*library, error) { return nil, nil })
+	outcomes, err := l.workers[0].outcomes(ctx, []*source{s}, func() (*library, error) { return &library{}, nil })
 	if err != nil {
 		return err
 	}

@@ -89,8 +89,8 @@ jobs: send: {run: ["true"], needs: ["write/mail.txt", "write/answer"], effects: 
 jobs: think: {run: ["true"], judges: "write", effects: ["web"]}
 jobs: nag: {trigger: {signal: {lines: "TODO.md", section: "Now", match: "^- "}, above: 2, priority: 45.5}, ask: "Well?"}
 `
-	// The helper sends the second through the evaluator.
-	for _, src := range []string{jobs, jobs + "_helper: 1 + 1\n"} {
+	// As plain data, through the evaluator, and through the child.
+	for _, src := range []string{jobs, jobs + "_helper: 1 + 1\n", jobs + "_helper: 2 * 2\n"} {
 		c := loadSound(t, repo("jobs/a/job.cue", src))
 		mail := &Effect{Name: "mail", Kind: SendsEmail, Hosts: []string{"smtp.example.com:587"}, Secrets: []string{"SMTP_PASSWORD"}, Outbound: true, MaxPerDay: 20}
 		web := &Effect{Name: "web", Kind: "external_api", Hosts: []string{"*:443"}, Reversible: true}
@@ -230,9 +230,9 @@ func TestRunawayEvaluationIsStopped(t *testing.T) {
 		"MiB of memory":         `_s: strings.Repeat("x", 1000000), _n: strings.Join([for _ in list.Range(0, 9000, 1) {""}], _s)`,
 	} {
 		c, err := Load(context.WithValue(t.Context(), timeLimitKey{}, time.Second), repo(
-			"jobs/a/job.cue", "jobs: before: run: [\"x\" + \"y\"]",
+			"jobs/a/job.cue", "jobs: before: run: [for x in [\"x\"] {x}]",
 			"jobs/b/job.cue", "import (\"list\", \"strings\")\n_u: strings.ToUpper(\"\")\njobs: bomb: run: [\"x\"]\n"+bomb,
-			"jobs/c/job.cue", "jobs: after: run: [\"x\" + \"y\"]"))
+			"jobs/c/job.cue", "jobs: after: run: [for x in [\"x\"] {x}]"))
 		if err != nil {
 			t.Fatal(err)
 		}

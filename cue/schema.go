@@ -66,30 +66,30 @@ func (s Schema) translate() ([]byte, error) {
 	return indented.Bytes(), err
 }
 
-// spare keeps a worker for a moment, so that a run which checks many outputs
+// spare keeps a child for a moment, so that a run which checks many outputs
 // does not start a process for each.
 var spare struct {
 	sync.Mutex
-	worker *worker
+	child  *process
 	expiry *time.Timer
 }
 
 func ask(ctx context.Context, t task) (reply, error) {
 	spare.Lock()
-	w := spare.worker
-	if w == nil || !spare.expiry.Stop() {
-		w = &worker{}
+	p := spare.child
+	if p == nil || !spare.expiry.Stop() {
+		p = &process{}
 	}
-	spare.worker = nil
+	spare.child = nil
 	spare.Unlock()
 
-	replies, err := w.do(ctx, nil, []task{t})
+	replies, err := p.do(ctx, nil, []task{t})
 
 	spare.Lock()
-	if spare.worker == nil {
-		spare.worker, spare.expiry = w, time.AfterFunc(time.Second, func() { w.stop() })
+	if spare.child == nil {
+		spare.child, spare.expiry = p, time.AfterFunc(time.Second, func() { p.stop() })
 	} else {
-		go w.stop()
+		go p.stop()
 	}
 	spare.Unlock()
 
