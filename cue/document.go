@@ -52,6 +52,9 @@ func (d *document) check(s Schema) string {
 		return d.say(0, "its text must fit "+describe(schema))
 	}
 	file, refusal := d.parse(data)
+	if refusal == "" {
+		refusal = d.checkTree(file)
+	}
 	if refusal != "" {
 		return refusal
 	}
@@ -77,7 +80,7 @@ func (d *document) parse(data []byte) (*ast.File, string) {
 			line, _ := strconv.Atoi(regexp.MustCompile(`^(?:yaml:(\d+))?`).FindStringSubmatch(err.Error())[1])
 			return nil, d.say(line, "is not valid YAML")
 		}
-		return file, d.checkYAML(file)
+		return file, ""
 	}
 	if refusal := d.checkJSON(data); refusal != "" {
 		return nil, refusal
@@ -93,13 +96,18 @@ const repeatedKey = "repeats a key, so readers could disagree on its value"
 
 func tooDeep() string { return fmt.Sprintf("is nested more than %d deep", maxDepth) }
 
+func tooMany() string {
+	return fmt.Sprintf("is over the limit for a file with a schema: %d values, and %d items in one list or object", maxDataValues, maxDataItems)
+}
+
+// checkJSON is stricter than CUE's reader, and refuses before a tree is built.
 func (d *document) checkJSON(data []byte) string {
 	dec := jsontext.NewDecoder(bytes.NewReader(data))
 	refuse := func(offset int64, cause string) string {
 		return d.say(1+bytes.Count(data[:min(int(offset), len(data))], []byte("\n")), cause)
 	}
-	for first := true; ; first = false {
-		ended := !first && dec.StackDepth() == 0
+	for tokens := 0; ; tokens++ {
+		ended := tokens > 0 && dec.StackDepth() == 0
 		_, err := dec.ReadToken()
 		offset := dec.InputOffset()
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
@@ -108,7 +116,7 @@ func (d *document) checkJSON(data []byte) string {
 		switch {
 		case errors.Is(err, io.EOF) && ended:
 			return ""
-		case errors.Is(err, io.EOF) && first:
+		case errors.Is(err, io.EOF) && tokens == 0:
 			return d.say(0, "is empty, but its schema expects JSON")
 		case errors.Is(err, jsontext.ErrDuplicateName):
 			return refuse(offset, repeatedKey)
@@ -116,19 +124,30 @@ func (d *document) checkJSON(data []byte) string {
 			return refuse(offset, "is not valid JSON")
 		case dec.StackDepth() > maxDepth:
 			return refuse(offset, tooDeep())
+		case tokens > 3*maxDataValues: // A value takes a name and two brackets at most.
+			return d.say(0, tooMany())
 		}
 	}
 }
 
-func (d *document) checkYAML(file *ast.File) (refusal string) {
-	depth := 0
+// checkTree keeps from the evaluator what it would merge, or be slow on.
+func (d *document) checkTree(file *ast.File) (refusal string) {
+	depth, values := 0, 0
 	ast.Walk(file, func(n ast.Node) bool {
 		var decls []ast.Decl
+		items := 0
 		switch x := n.(type) {
 		case *ast.File:
 			decls = x.Decls
 		case *ast.StructLit:
 			decls = x.Elts
+		case *ast.ListLit:
+			items = len(x.Elts)
+		}
+		items += len(decls)
+		if values += items; items > maxDataItems || values > maxDataValues {
+			refusal = d.say(0, tooMany())
+			return false
 		}
 		seen := map[string]bool{}
 		for _, decl := range decls {

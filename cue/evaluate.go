@@ -17,7 +17,7 @@ const (
 	policyDir  = "policy"
 	schemaFile = "cue.mod/pkg/" + schemaImport + "/schema.cue"
 	// A CUE context only grows, so it is renewed after this many values.
-	valuesPerContext = 4000
+	valuesPerContext = 500
 )
 
 // An outcome is a directory's value, or the problems that left it without one.

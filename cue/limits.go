@@ -12,6 +12,8 @@ const (
 	maxValueBytes   = 64 << 20 // of one directory, once evaluated
 	maxInputBytes   = 1 << 20
 	maxDataBytes    = 16 << 20 // of a document that a schema checks
+	maxDataValues   = 300_000
+	maxDataItems    = 20_000 // in one list or object, where the evaluator takes quadratic time
 	maxOutputName   = 200
 	maxPatternBytes = 1000
 	maxGlobGroups   = 4

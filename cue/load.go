@@ -22,6 +22,7 @@ const (
 	// repo starts at most one child.
 	batch      = 32
 	maxWorkers = 4
+	ballast    = 24 << 20
 )
 
 // Load evaluates the config repo at the root of fsys, which must be safe for
@@ -142,6 +143,11 @@ func (l *loader) loadJobs(ctx context.Context) ([]*directory, error) {
 		return nil, err
 	}
 	lib := sync.OnceValues(func() (*library, error) { return readLibrary(l.fsys, l.root) })
+	if len(entries) > batch {
+		// Parsing makes much garbage and keeps little. Memory that is never touched
+		// spaces out the collections, without changing a setting of the process.
+		defer runtime.KeepAlive(make([]byte, ballast))
+	}
 	dirs := make([]*directory, len(entries))
 	var next, jobs atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)

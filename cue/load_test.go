@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -229,7 +230,11 @@ func TestRunawayEvaluationIsStopped(t *testing.T) {
 		"longer than the limit": `_r: list.Range(0, 999, 1), _n: [for a in _r for b in _r for c in _r if a < 0 {a}]`,
 		"MiB of memory":         `_s: strings.Repeat("x", 1000000), _n: strings.Join([for _ in list.Range(0, 9000, 1) {""}], _s)`,
 	} {
-		c, err := Load(context.WithValue(t.Context(), timeLimitKey{}, time.Second), repo(
+		ctx := t.Context()
+		if !strings.Contains(want, "memory") {
+			ctx = context.WithValue(ctx, timeLimitKey{}, 500*time.Millisecond)
+		}
+		c, err := Load(ctx, repo(
 			"jobs/a/job.cue", "jobs: before: run: [for x in [\"x\"] {x}]",
 			"jobs/b/job.cue", "import (\"list\", \"strings\")\n_u: strings.ToUpper(\"\")\njobs: bomb: run: [\"x\"]\n"+bomb,
 			"jobs/c/job.cue", "jobs: after: run: [for x in [\"x\"] {x}]"))
@@ -241,6 +246,22 @@ func TestRunawayEvaluationIsStopped(t *testing.T) {
 			t.Errorf("invalid: %q of %v", invalid(c), c.Names())
 		}
 	}
+}
+
+func TestTooManyJobs(t *testing.T) {
+	jobs := func(prefix string, n int) string {
+		var b strings.Builder
+		for i := range n {
+			fmt.Fprintf(&b, "jobs: %s%d: {}\n", prefix, i)
+		}
+		return b.String()
+	}
+	c := load(t, repo("jobs/a/job.cue", jobs("a", maxJobs+1), "jobs/ok/job.cue", okJob))
+	if mustSay(t, c.Problems, "more than the limit"); invalid(c) != "a" || len(c.Jobs) != 2 {
+		t.Errorf("invalid: %q of %d", invalid(c), len(c.Jobs))
+	}
+	_, err := Load(t.Context(), repo("jobs/a/job.cue", jobs("a", maxJobs/2), "jobs/b/job.cue", jobs("b", maxJobs/2+1)))
+	mustSay(t, err, "more than the limit")
 }
 
 func TestBrokenPolicyStopsEverything(t *testing.T) {

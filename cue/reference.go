@@ -14,7 +14,7 @@ This page is generated from ` + "`cue/schema.cue`; `go test ./cue -run Reference
 
 ## Jobs
 
-Each directory under ` + "`jobs/` declares its jobs as `jobs: NAME: {…}`. NAME is " + shapes().name.want + `.
+Each directory under ` + "`jobs/` declares its jobs as `jobs: NAME: {…}`. It takes " + shapes().name.want + `.
 Other top-level fields must be hidden (` + "`_helper`) or definitions (`#Template`)" + `. A directory may import CUE's
 standard library, the schema and packages under ` + "`lib/`, by the module path in `cue.mod/module.cue`.\n")
 	writeFields(&b, shapes().directory.child("jobs").elem, "")
@@ -33,13 +33,14 @@ standard library, the schema and packages under ` + "`lib/`, by the module path 
 | One directory's evaluated value | %d MiB |
 | Nesting of directories, values, JSON and YAML | %d |
 | A job's inputs, as JSON | %d MiB |
-| A file that has a schema | %d MiB |
+| A file that has a schema | %d MiB, %d values, and %d items in one list or object |
 | An output's name | %d bytes |
 | A signal's regular expression | %d bytes |
 | Brace groups in a glob, and double stars | %d each |
 | Problems listed for one directory | %d |
 `, maxJobs, maxFileBytes>>20, maxDirBytes>>20, maxDirEntries, FormatDuration(evalTime), evalMemory>>20, maxValueBytes>>20,
-		maxDepth, maxInputBytes>>20, maxDataBytes>>20, maxOutputName, maxPatternBytes, maxGlobGroups, maxProblems)
+		maxDepth, maxInputBytes>>20, maxDataBytes>>20, maxDataValues, maxDataItems,
+		maxOutputName, maxPatternBytes, maxGlobGroups, maxProblems)
 	return b.String()
 }
 

@@ -127,6 +127,8 @@ func TestDocuments(t *testing.T) {
 		{"a.json", "\"\xff\"", "UTF-8"},
 		{"a.json", strings.Repeat("[", 100_000), "nested more than"},
 		{"a.yaml", strings.Repeat("[", 100) + strings.Repeat("]", 100), "nested more than"},
+		{"a.json", "[" + strings.Repeat("1,", maxDataItems) + "1]", "items in one list"},
+		{"a.json", "[" + strings.Repeat("1,", 4*maxDataValues), "over the limit"},
 		{"a.json", strings.Repeat(" ", maxDataBytes+1), "over the limit"},
 	} {
 		err := s.Validate(t.Context(), tc.name, []byte(tc.data))
