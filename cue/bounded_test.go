@@ -46,9 +46,9 @@ func TestTheChildGivesTheSameJobs(t *testing.T) {
 	for _, shape := range []string{"template", "schema"} {
 		fsys := repo(append(benchFiles(shape, 3*batch), "jobs/bad/job.cue", "jobs: bad: run: [1 & 2]")...)
 		t.Setenv("CUE_DEBUG", "")
-		here := load(t, fsys)
+		here := mustLoad(t, fsys)
 		t.Setenv("CUE_DEBUG", "nonsense") // It keeps everything from this process.
-		if diff := cmp.Diff(here.Jobs, load(t, fsys).Jobs); diff != "" || len(here.Jobs) != 3*batch+1 {
+		if diff := cmp.Diff(here.Jobs, mustLoad(t, fsys).Jobs); diff != "" || len(here.Jobs) != 3*batch+1 {
 			t.Error(shape, len(here.Jobs), diff)
 		}
 	}

@@ -40,7 +40,7 @@ func repo(pairs ...string) fstest.MapFS {
 	return fsys
 }
 
-func load(t testing.TB, fsys fs.FS) *Config {
+func mustLoad(t testing.TB, fsys fs.FS) *Config {
 	t.Helper()
 	c, err := Load(t.Context(), fsys)
 	if err != nil {
@@ -51,7 +51,7 @@ func load(t testing.TB, fsys fs.FS) *Config {
 
 func loadSound(t testing.TB, fsys fs.FS) *Config {
 	t.Helper()
-	c := load(t, fsys)
+	c := mustLoad(t, fsys)
 	if len(c.Problems) > 0 {
 		t.Fatal(c.Problems)
 	}
@@ -156,7 +156,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for _, variant := range []string{string(wide[2:]), strings.ReplaceAll(src, "é", "\xe9")} {
-		mustSay(t, load(t, repo("jobs/a/job.cue", variant)).Problems, "save it as UTF-8")
+		mustSay(t, mustLoad(t, repo("jobs/a/job.cue", variant)).Problems, "save it as UTF-8")
 	}
 }
 
@@ -216,7 +216,7 @@ func TestOneBrokenDirectoryLeavesTheOthers(t *testing.T) {
 	} {
 		t.Run(tc.want, func(t *testing.T) {
 			tc.fsys["jobs/ok/job.cue"] = &fstest.MapFile{Data: []byte(okJob + "\njobs: waits: {run: jobs.ok.run, needs: [\"bad\"]}")}
-			c := load(t, tc.fsys)
+			c := mustLoad(t, tc.fsys)
 			mustSay(t, c.Problems, tc.want)
 			if got := invalid(c); got != tc.invalid || c.Job("waits") == nil {
 				t.Errorf("invalid: %q, want %q\n%v", got, tc.invalid, c.Problems)
@@ -256,7 +256,7 @@ func TestTooManyJobs(t *testing.T) {
 		}
 		return b.String()
 	}
-	c := load(t, repo("jobs/a/job.cue", jobs("a", maxJobs+1), "jobs/ok/job.cue", okJob))
+	c := mustLoad(t, repo("jobs/a/job.cue", jobs("a", maxJobs+1), "jobs/ok/job.cue", okJob))
 	if mustSay(t, c.Problems, "more than the limit"); invalid(c) != "a" || len(c.Jobs) != 2 {
 		t.Errorf("invalid: %q of %d", invalid(c), len(c.Jobs))
 	}

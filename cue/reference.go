@@ -14,7 +14,7 @@ This page is generated from ` + "`cue/schema.cue`; `go test ./cue -run Reference
 
 ## Jobs
 
-Each directory under ` + "`jobs/` declares its jobs as `jobs: NAME: {…}`. It takes " + shapes().name.want + `.
+Each directory under ` + "`jobs/` declares its jobs as `jobs: NAME: {…}`. A job has " + shapes().name.want + `.
 Other top-level fields must be hidden (` + "`_helper`) or definitions (`#Template`)" + `. A directory may import CUE's
 standard library, the schema and packages under ` + "`lib/`, by the module path in `cue.mod/module.cue`.\n")
 	writeFields(&b, shapes().directory.child("jobs").elem, "")

@@ -106,7 +106,7 @@ func TestJobRules(t *testing.T) {
 		{sends + `schedule: "0 0-11 * * mon"`, "\njobs: b: {run: [\"x\"], " + sends + `schedule: "0 0-11 * * tue"}`, ""},
 	} {
 		t.Run(fmt.Sprintf("%.40s", tc.job), func(t *testing.T) {
-			c := load(t, repo("jobs/a/job.cue", `jobs: a: {run: ["x"], `+tc.job+"}"+tc.more))
+			c := mustLoad(t, repo("jobs/a/job.cue", `jobs: a: {run: ["x"], `+tc.job+"}"+tc.more))
 			if tc.want != "" {
 				mustSay(t, c.Problems, tc.want)
 			}
@@ -119,7 +119,7 @@ func TestJobRules(t *testing.T) {
 
 func TestRulesAcrossDirectories(t *testing.T) {
 	job := func(name, rest string) string { return fmt.Sprintf("jobs: %s: {run: [\"x\"], %s}\n", name, rest) }
-	c := load(t, repo(
+	c := mustLoad(t, repo(
 		"jobs/1/j.cue", job("twin", ""), "jobs/2/j.cue", job("twin", "")+job("sibling", ""),
 		"jobs/3/j.cue", job("hen", `needs: ["egg"]`), "jobs/4/j.cue", job("egg", `needs: ["hen"]`),
 		"jobs/5/j.cue", job("after", `needs: ["hen", "twin"]`),
@@ -143,7 +143,7 @@ func TestRulesAcrossDirectories(t *testing.T) {
 func TestAllMistakesAtOnce(t *testing.T) {
 	const src = "jobs: a: {\nrun: \"sh x\"\nshedule: \"x\"\nautonomy: \"supervized\"\neffects: [\"mial\"]\nneeds: [\"nobody\"]\n}\n"
 	lines := func(src string) (lines []int, all Problems) {
-		all = load(t, repo("jobs/a/job.cue", src)).Problems
+		all = mustLoad(t, repo("jobs/a/job.cue", src)).Problems
 		for _, p := range all {
 			lines = append(lines, p.Line)
 		}

@@ -103,7 +103,7 @@ func TestSchemasAreCanonical(t *testing.T) {
 }
 
 func TestSchemaThatCannotStandAloneIsRefused(t *testing.T) {
-	c := load(t, repo("lib/l.cue", schemaLib, "jobs/a/job.cue", "import \"sluice.local/config/lib\"\njobs: a: {run: [\"x\"], answer: schema: lib.#Tree}"))
+	c := mustLoad(t, repo("lib/l.cue", schemaLib, "jobs/a/job.cue", "import \"sluice.local/config/lib\"\njobs: a: {run: [\"x\"], answer: schema: lib.#Tree}"))
 	mustSay(t, c.Job("a").Problems, "jobs/a/job.cue:2", "declared inside the schema")
 }
 
