@@ -31,6 +31,15 @@ func Protected(path string) bool {
 	})
 }
 
+// Fold spells a path or a glob so that names which some file system takes for
+// the same are equal. It returns what is no plain path as it is.
+func Fold(path string) string {
+	if parts, ok := foldPath(path); ok {
+		return strings.Join(parts, "/")
+	}
+	return path
+}
+
 // foldPath returns the parts of a path as the most forgiving file system would
 // read them, and false if some file system could read it as another place.
 func foldPath(path string) ([]string, bool) {

@@ -73,6 +73,8 @@ type Result struct {
 	Outputs map[string]Output `json:"outputs,omitempty"`
 	// Answers is the handoff that a judge's result is for.
 	Answers string `json:"answers,omitempty"`
+	// Change is what a result under review proposes. Its files are among Outputs until then.
+	Change *Change `json:"change,omitempty"`
 }
 
 // Hashes maps the names of its outputs to their SHA-256.

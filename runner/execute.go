@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/proposal"
 	"github.com/sluice-ci/sluice/runner/report"
 	"github.com/sluice-ci/sluice/runner/sandbox"
 )
@@ -45,7 +46,7 @@ type verdict struct {
 	question string
 	outputs  map[string]receipts.Output
 	handoff  *receipts.Handoff
-	proposal *receipts.Proposal
+	change   *receipts.Change
 }
 
 // safeToRepeat reports whether a second start for this slot could do no harm.
@@ -89,7 +90,7 @@ func execute(run context.Context, exec Executor, clock Clock, t *task) *outcome 
 		return notStarted(t, clock.Now(), err)
 	}
 	o := &outcome{task: t}
-	t.spec.Collect = proposedPaths(t.job)
+	t.spec.Collect = proposal.Selector(t.job)
 	if t.spec.Log = t.log; t.discreet() {
 		t.spec.Log = nil
 	}

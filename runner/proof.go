@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/proposal"
 	"github.com/sluice-ci/sluice/runner/sandbox"
 )
 
@@ -43,14 +44,14 @@ func (o *outcome) prove(ctx context.Context, exec Executor, clock Clock, result 
 			return fmt.Errorf("output %s: %w", name, err)
 		}
 	}
-	proposal, work, err := o.proposed(result)
+	change, work, err := o.proposed(result, clock.Now())
 	if err != nil {
 		return err
 	}
 	if err := o.runChecks(ctx, exec, clock, result, work); err != nil {
 		return err
 	}
-	o.outputs, o.proposal = outputs, proposal
+	o.outputs, o.change = outputs, change
 	o.entry.Outputs = (&receipts.Result{Outputs: outputs}).Hashes()
 	if o.entry.Proof = "unchecked"; checked {
 		o.entry.Proof = "checked"
@@ -104,6 +105,9 @@ func (o *outcome) runChecks(ctx context.Context, exec Executor, clock Clock, res
 		switch {
 		case check.Exists != "":
 			file, left := result.Out[check.Exists]
+			if !left && proposal.Matches(o.job.Proposes, check.Exists) {
+				file, left = work[check.Exists]
+			}
 			name, err = "exists "+check.Exists, usable(file, left)
 		case check.NotIncreased != "":
 			name, err = "notIncreased "+check.NotIncreased, o.notIncreased(check.NotIncreased, result.Out)

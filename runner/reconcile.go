@@ -149,7 +149,7 @@ func (w *World) apply(tx *receipts.Tx, d *policy.Decision, now time.Time) {
 			continue
 		}
 		if state.Pending != nil && state.Pending.ID == scope.Result {
-			state.Result, state.Pending = state.Pending, nil
+			release(state, state.Pending)
 			state.Last.Status = receipts.Completed
 		}
 		if claim := state.Claim; claim != nil && claim.Unknown && claim.ID == scope.Claim {

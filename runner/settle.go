@@ -81,12 +81,12 @@ func (o *outcome) publish(tx *receipts.Tx, state *receipts.Job, entry *receipts.
 	if state.Handoff = nil; o.job.Judges != "" {
 		result.Answers = o.slot.Upstream
 	}
-	o.keepProposal(state)
+	o.attachChange(result)
 	switch {
 	case o.job.Autonomy != cue.Supervised:
-		state.Result = result
+		release(state, result)
 		adoptJudgement(tx, o.job, entry.EndedAt)
-	case len(o.outputs) > 0 && slices.Contains(state.DeniedBytes, policy.Fingerprint(result.Hashes())):
+	case len(result.Outputs) > 0 && slices.Contains(state.DeniedBytes, policy.Fingerprint(result.Hashes())):
 		entry.Status, entry.Reason, entry.Cause = receipts.Skipped, policy.Denied, "it left the same bytes as a result that was denied"
 	default:
 		entry.Status, state.Pending = receipts.Gated, result

@@ -28,10 +28,12 @@ type Executor interface {
 // A task is one job at one slot, with all that it will be given. It holds no
 // reference into the ledger's state, so that it can run beside the planner.
 type task struct {
-	job   *cue.Job
-	code  *code.Set
-	slot  receipts.Slot
-	entry receipts.Entry
+	job  *cue.Job
+	code *code.Set
+	// source is the commit that code was read from.
+	source string
+	slot   receipts.Slot
+	entry  receipts.Entry
 	// stored maps paths under SLUICE_IN to what the ledger holds for them.
 	stored map[string]receipts.Output
 	spec   sandbox.Spec
@@ -111,7 +113,7 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 	job, state := step.job, p.state.Job(step.Name)
 	effectID := policy.Hash(fmt.Appendf(nil, "%d\n%s\n%s", w.Repo.ID, job.Name, step.Slot.Key))[:32]
 	t := &task{
-		job: job, code: w.Code, slot: *step.Slot, permit: step.permit, vault: vault{w.Ledger, key, w.Policy},
+		job: job, code: w.Code, source: w.Tip, slot: *step.Slot, permit: step.permit, vault: vault{w.Ledger, key, w.Policy},
 		entry:  receipts.Entry{Name: job.Name, Digest: step.Digest, Slot: step.Slot, EffectID: effectID, Effects: step.Effects},
 		stored: map[string]receipts.Output{}, private: map[string]string{},
 		spec: sandbox.Spec{

@@ -69,7 +69,7 @@ func (w *World) Try(ctx context.Context, trial Trial) ([]receipts.Entry, map[str
 			trial.Watch.Ended(entry)
 			// The author stands in for the reviewer.
 			if state := p.state.Job(job.Name); state.Pending != nil {
-				state.Result = state.Pending
+				release(state, state.Pending)
 			}
 		}
 		if entries = append(entries, entry); entry.Status.Bad() || entry.Reason == Invalid || entry.Reason == Dependency {
@@ -113,6 +113,9 @@ func (w *World) trialOutputs(ctx context.Context, state *receipts.Job) (map[stri
 	stored := map[string]receipts.Output{}
 	if state.Result != nil {
 		maps.Copy(stored, state.Result.Outputs)
+	}
+	if state.Proposal != nil {
+		maps.Copy(stored, state.Proposal.Files)
 	}
 	if h := state.Handoff; h != nil && h.Path != "" {
 		stored[h.Path] = h.Context

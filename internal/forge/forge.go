@@ -60,6 +60,8 @@ type History interface {
 type Pulls interface {
 	Pull(ctx context.Context, number int) (Pull, error)
 	OpenPulls(ctx context.Context) ([]Pull, error)
+	// BranchPull finds a pull request from head to base, in any state. Its Number is 0 if there is none.
+	BranchPull(ctx context.Context, head, base string) (Pull, error)
 	CreatePull(ctx context.Context, head, base, title, body string) (Pull, error)
 	EditPull(ctx context.Context, number int, title, body string) error
 }

@@ -2,6 +2,7 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,7 @@ import (
 // A NewCommit describes a commit to write.
 type NewCommit struct {
 	Parent        string            // "" for a first commit
+	Merge         string            // a second parent, to whose files Changes then apply
 	Changes       map[string]Change // by path
 	Message       string            // gains a final newline if it has none
 	Author, Email string
@@ -42,7 +44,7 @@ func (s *Store) Write(c NewCommit) (string, error) {
 			return "", fmt.Errorf("git does not allow a file named %q", name)
 		}
 	}
-	tree, err := s.treeOf(c.Parent)
+	tree, err := s.treeOf(cmp.Or(c.Merge, c.Parent))
 	if err == nil {
 		tree, err = s.edit(tree, "", slices.Sorted(maps.Keys(c.Changes)), c.Changes)
 	}
@@ -53,8 +55,10 @@ func (s *Store) Write(c NewCommit) (string, error) {
 		tree = s.db.Put(odb.EncodeTree(nil))
 	}
 	header := "tree " + tree.String() + "\n"
-	if c.Parent != "" {
-		header += "parent " + c.Parent + "\n"
+	for _, parent := range []string{c.Parent, c.Merge} {
+		if parent != "" {
+			header += "parent " + parent + "\n"
+		}
 	}
 	person := fmt.Sprintf("%s <%s> %d +0000\n", c.Author, c.Email, max(c.Time.Unix(), 0))
 	header += "author " + person + "committer " + person

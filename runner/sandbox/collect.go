@@ -25,9 +25,9 @@ const (
 func (w *Workspace) Finish(root *os.Root, exitCode int, fault string) Result {
 	result := Result{ExitCode: exitCode, OutDir: filepath.Join(w.dir, outDir), LogTail: w.log.finish()}
 	var outErr, workErr error
-	result.Out, outErr = w.collect(root, outDir, "SLUICE_OUT", func(string) bool { return true })
+	result.Out, outErr = w.collect(root, outDir, "SLUICE_OUT", func(string) bool { return true }, nil)
 	if w.spec.Collect != nil {
-		result.Work, workErr = w.collect(root, workDir, "its copy of the repository", w.spec.Collect)
+		result.Work, workErr = w.collect(root, workDir, "its copy of the repository", w.spec.Collect, w.spec.Work)
 	}
 	// A tree that was read in part must not pass for one with fewer files.
 	if err := cmp.Or(outErr, workErr); err != nil && fault == "" {
@@ -47,13 +47,14 @@ func (w *Workspace) Finish(root *os.Root, exitCode int, fault string) Result {
 type collector struct {
 	*Workspace
 	wanted  func(string) bool
+	given   Files
 	files   Files
 	room    int64
 	entries int
 }
 
-func (w *Workspace) collect(root *os.Root, dir, title string, wanted func(string) bool) (Files, error) {
-	c := &collector{Workspace: w, wanted: wanted, files: Files{}, room: w.spec.Limits.Output}
+func (w *Workspace) collect(root *os.Root, dir, title string, wanted func(string) bool, given Files) (Files, error) {
+	c := &collector{Workspace: w, wanted: wanted, given: given, files: Files{}, room: w.spec.Limits.Output}
 	if info, err := root.Lstat(dir); err != nil || !info.IsDir() {
 		return c.files, fmt.Errorf("removed or replaced %s", title)
 	}
@@ -103,8 +104,10 @@ func (c *collector) add(root *os.Root, name, full string) {
 		c.files[c.secrets.mask(full)] = File{Refused: "its name holds a secret"}
 		return
 	}
-	file := readFile(root, name, c.room, c.spec.Limits.Output)
-	c.room -= int64(len(file.Data))
+	// What the program was given costs no room, however much of it there is.
+	free := int64(len(c.given[full].Data))
+	file := readFile(root, name, c.room+free, c.spec.Limits.Output+free)
+	c.room -= max(int64(len(file.Data))-free, 0)
 	if len(c.spec.Secrets) > 0 && c.secrets.holds(file.Link+string(file.Data)) {
 		file = File{Refused: holdsASecret}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	sdk "code.gitea.io/sdk/gitea"
@@ -49,6 +50,17 @@ func (c *Client) OpenPulls(ctx context.Context) ([]forge.Pull, error) {
 			return c.api(ctx).ListRepoPullRequests(c.owner, c.name, sdk.ListPullRequestsOptions{State: sdk.StateOpen, ListOptions: page})
 		}, func(p *sdk.PullRequest) (forge.Pull, bool) { return pull(p), true })
 	})
+}
+
+// BranchPull implements forge.Pulls.
+func (c *Client) BranchPull(ctx context.Context, head, base string) (forge.Pull, error) {
+	p, _, err := get[sdk.PullRequest](ctx, c, "/pulls/"+url.PathEscape(base)+"/"+url.PathEscape(head))
+	if errors.Is(err, forge.ErrNotFound) {
+		return forge.Pull{}, nil
+	} else if err != nil {
+		return forge.Pull{}, err
+	}
+	return c.asMerged(ctx, pull(&p))
 }
 
 // CreatePull implements forge.Pulls.

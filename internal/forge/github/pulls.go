@@ -25,6 +25,15 @@ func (c *Client) OpenPulls(ctx context.Context) ([]forge.Pull, error) {
 	}, func(p *gh.PullRequest) (forge.Pull, bool) { return pull(p), true })
 }
 
+// BranchPull implements forge.Pulls.
+func (c *Client) BranchPull(ctx context.Context, head, base string) (forge.Pull, error) {
+	found, _, err := c.api().PullRequests.List(ctx, c.owner, c.name, &gh.PullRequestListOptions{State: "all", Head: c.owner + ":" + head, Base: base})
+	if err != nil || len(found) == 0 {
+		return forge.Pull{}, err
+	}
+	return c.Pull(ctx, found[0].GetNumber()) // A list does not say whether it was merged.
+}
+
 // CreatePull implements forge.Pulls.
 func (c *Client) CreatePull(ctx context.Context, head, base, title, body string) (forge.Pull, error) {
 	p, _, err := c.api().PullRequests.Create(ctx, c.owner, c.name, &gh.NewPullRequest{

@@ -1,0 +1,4 @@
+package policy
+
+// A proposal needs no grant, so there are no effects to declare.
+effects: {}
