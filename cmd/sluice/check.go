@@ -8,6 +8,7 @@ import (
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/text"
+	"github.com/sluice-ci/sluice/internal/workflow"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/runner"
 	"github.com/sluice-ci/sluice/runner/code"
@@ -30,7 +31,7 @@ func newCheckCmd(env *env) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "check",
 		Short: "Validate the work tree",
-		Long:  "Check reports every mistake in the work tree at once. It needs no network.",
+		Long:  "Check reports every mistake in the work tree at once, and warns of workflows that have drifted from the jobs. It needs no network.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			repo, err := env.repo()
@@ -38,9 +39,14 @@ func newCheckCmd(env *env) *cobra.Command {
 				return err
 			}
 			var report checkReport
-			set, err := repo.work(cmd.Context())
+			tree, err := repo.workTree()
+			if err != nil {
+				return err
+			}
+			set, err := code.Load(cmd.Context(), tree)
 			if err == nil {
 				report = check(set)
+				report.Warnings = append(report.Warnings, workflow.Drift(tree, set.Config)...)
 			} else if !errors.As(err, &report.Problems) {
 				return err
 			}
