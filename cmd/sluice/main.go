@@ -106,6 +106,7 @@ func newRootCmd(env *env) *cobra.Command {
 	group("Read the ledger",
 		newStatusCmd(env),
 		newLogCmd(env),
+		newVerifyCmd(env),
 	)
 	root.AddCommand(newVersionCmd(env))
 	return root
