@@ -88,7 +88,9 @@ func newRootCmd(env *env) *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Set up")
+	group("Set up",
+		newDemoCmd(env),
+	)
 	group("Write and run jobs",
 		newCheckCmd(env),
 		newPlanCmd(env),
