@@ -15,7 +15,7 @@ import (
 )
 
 // ErrNoRepo means that there is neither a policy/ nor a jobs/ directory.
-var ErrNoRepo = errors.New("no config repo here: there is neither policy/ nor jobs/")
+var ErrNoRepo = errors.New("no config repo here: there is neither policy/ nor jobs/\nhint: go to the config repo, or make one with `sluice init`")
 
 const (
 	// batch is how many directories a worker takes at once: enough that a small
