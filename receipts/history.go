@@ -8,6 +8,9 @@ import (
 	"github.com/sluice-ci/sluice/internal/git"
 )
 
+// clockSpread is how much older a commit can look than its parent, when two runners wrote them.
+const clockSpread = 5 * time.Minute
+
 // History visits the receipt of each run, newest first and in its last form,
 // back to since or until visit returns false. The verified tip vouches for the
 // commits before it by their hashes.
@@ -17,7 +20,7 @@ func (l *Ledger) History(ctx context.Context, since time.Time, visit func(Receip
 	}
 	seen := map[string]bool{}
 	return l.remote.WalkWhole(ctx, l.tip, func(c git.Commit) (bool, error) {
-		if c.Time.Before(since) {
+		if c.Time.Add(clockSpread).Before(since) {
 			return false, nil
 		}
 		tree, err := l.remote.Tree(c.Hash)

@@ -95,6 +95,8 @@ type Output struct {
 	Private bool   `json:"private,omitzero"`
 	Size    int    `json:"size"`
 	Blob    string `json:"blob"`
+	// SealedTo fingerprints the runner keys that can open a private output.
+	SealedTo string `json:"sealed_to,omitempty"`
 	// Commit holds a large output, which has left the tip.
 	Commit string `json:"commit,omitempty"`
 }

@@ -155,3 +155,14 @@ func (s *State) stored() map[string]string {
 	})
 	return blobs
 }
+
+// PrivateOutputs lists the encrypted files that the state refers to.
+func (s *State) PrivateOutputs() (private []Output) {
+	s.eachOutput(func(_ string, o Output) Output {
+		if o.Private {
+			private = append(private, o)
+		}
+		return o
+	})
+	return private
+}

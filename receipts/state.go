@@ -67,6 +67,8 @@ type Books struct {
 	Stops  []Stop `json:"stops,omitempty"`
 	Lifted []int  `json:"lifted,omitempty"`
 	Done   []int  `json:"done,omitempty"`
+	// Inherited says that the stops from before this ledger have been taken over.
+	Inherited bool `json:"inherited,omitzero"`
 	// Starts holds the last day's claims by effect, for maxPerDay.
 	Starts map[string][]time.Time `json:"starts,omitempty"`
 	// Connections holds the last day's connections, for budgets.

@@ -1,6 +1,7 @@
 package receipts
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/sluice-ci/sluice/policy"
@@ -57,3 +58,8 @@ func (tx *Tx) Honour(s *policy.Signed) {
 
 // Touch asks for a commit even if the state is as it was.
 func (tx *Tx) Touch() { tx.noted = true }
+
+// Replace puts outputs in the place of others, which are given by their blobs.
+func (tx *Tx) Replace(byBlob map[string]Output) {
+	tx.eachOutput(func(_ string, o Output) Output { return cmp.Or(byBlob[o.Blob], o) })
+}

@@ -34,7 +34,8 @@ type Write struct {
 
 // changed reports whether the Tx holds anything worth a commit.
 func (l *Ledger) changed() (bool, error) {
-	if l.tip == "" || l.tx.noted {
+	// A push in doubt may hold a claim. Only another push finds it, or shuts it out.
+	if l.tip == "" || l.tx.noted || len(l.pushes) > 0 {
 		return true, nil
 	}
 	files, err := l.tx.State.files()

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -11,8 +12,15 @@ import (
 	"github.com/sluice-ci/sluice/receipts"
 )
 
-// claimMargin lets a job's result reach the ledger before its claim is taken for dead.
-const claimMargin = 5 * time.Second
+const (
+	// claimMargin lets a job's result reach the ledger before its claim is taken for dead.
+	claimMargin = 5 * time.Second
+	// maxClaimAge bounds the time from the gate's ruling to the job's start, in
+	// which a halt or a revocation would go unseen.
+	maxClaimAge = time.Minute
+)
+
+var errLateClaim = errors.New("its claim was confirmed too late")
 
 // A batch is what one attempt at claiming decided. It counts only if its commit lands.
 type batch struct {
@@ -38,6 +46,7 @@ func (r *run) claim(ctx context.Context, names []string) (batch, error) {
 
 func (r *run) claimOne(ctx context.Context, tx *receipts.Tx, p *planner, name string, b *batch) {
 	job := r.Code.Job(name)
+	delete(p.steps, name) // It may have been planned before this batch spent a cap.
 	if job == nil || !job.Gated() || !r.startable(p.step(job)) {
 		b.others = append(b.others, name)
 		return
@@ -55,7 +64,7 @@ func (r *run) claimOne(ctx context.Context, tx *receipts.Tx, p *planner, name st
 		return
 	}
 	now, permit := p.gate.Now, step.permit
-	t.deadline, t.overtime = now.Add(span(job)+claimMargin/2), fmt.Errorf("it was stopped at its claim's deadline")
+	t.deadline, t.overtime = now.Add(span(job)+claimMargin/2), errors.New("it was stopped at its claim's deadline")
 	t.limit(r.budgetEnd(), errBudget)
 	t.limit(permit.Until, fmt.Errorf("it was stopped when its grant expired at %s", policy.Stamp(permit.Until)))
 	claim := &receipts.Claim{
@@ -160,7 +169,8 @@ func (r *run) releaseUnstarted(tx *receipts.Tx) {
 			state.Claim = nil
 			returnSlot(state, claim)
 			refund(tx, state, claim)
-			entry.Status, entry.Cause, entry.EndedAt = receipts.Failed, "it did not start: its claim was confirmed too late", r.Clock.Now()
+			entry.Status, entry.Cause, entry.EndedAt = receipts.Failed, "it did not start: "+errLateClaim.Error(), r.Clock.Now()
+			end(state, receipts.Ending{Status: entry.Status, At: entry.EndedAt, Summary: entry.Cause, Digest: entry.Digest})
 			tx.Enter(entry)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -15,15 +16,20 @@ import (
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
-// commitTries bounds the races that one commit may lose to other runs.
-const commitTries = 40
+const (
+	// commitTries bounds the races that one commit may lose to other runs.
+	commitTries = 40
+	// current is how long an answer of the forge's is good enough for a claim.
+	current = 10 * time.Second
+	forGood = time.Duration(math.MaxInt64)
+)
 
 // commit is the run's one way to write the ledger. With fresh, and after every
 // lost race, it first reads the world again.
 func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
 	w.Key = r.Key
 	w.Check = func(tx *receipts.Tx) error {
-		err := r.checkRewind(ctx)
+		err := r.checkRewind(ctx, forGood)
 		if r.Ledger.Tip() == "" {
 			tx.Created, tx.Rewrites = r.Repo.Clock, r.earlierRewrites
 		}
@@ -31,10 +37,15 @@ func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
 	}
 	for try := range commitTries {
 		if try > 0 {
-			r.Clock.Sleep(ctx, rand.N(min(20*time.Millisecond<<min(try, 10), 2*time.Second)))
+			r.Clock.Sleep(ctx, jitter(r.Clock, min(20*time.Millisecond<<min(try, 10), 2*time.Second)))
 		}
-		if fresh || try > 0 {
-			if err := r.reread(ctx); err != nil {
+		if began := r.Clock.Now(); fresh || try > 0 || r.halfRead {
+			err := r.reread(ctx, fresh)
+			// The halt switch is read first, and a new tip can take long.
+			if err == nil && fresh && r.Clock.Now().Sub(began) > current {
+				err = r.reread(ctx, fresh)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -51,23 +62,37 @@ func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
 	return fmt.Errorf("%w: other runs wrote to the ledger first %d times in a row", git.ErrUnreachable, commitTries)
 }
 
+// jitter returns a time below d. The clock seeds it, so that a simulated history repeats.
+func jitter(clock Clock, d time.Duration) time.Duration {
+	return time.Duration(rand.New(rand.NewPCG(uint64(clock.Now().UnixNano()), 0)).Int64N(int64(d)))
+}
+
 // reread refreshes the world, and leaves the staged changes in place whatever happens.
-func (r *run) reread(ctx context.Context) error {
+func (r *run) reread(ctx context.Context, forClaim bool) (err error) {
+	tip, ledger := r.Tip, r.Ledger.Tip()
+	defer func() { r.halfRead = err != nil && (r.halfRead || r.Tip != tip || r.Ledger.Tip() != ledger) }()
 	if err := r.refresh(ctx); err != nil {
 		return errors.Join(err, r.Ledger.Prepare(r.reconcile))
 	}
-	if err := r.checkRewind(ctx); err != nil {
+	maxAge := forGood
+	if forClaim {
+		maxAge = current
+	}
+	if err := r.checkRewind(ctx, maxAge); err != nil {
 		return err
 	}
+	r.inheritStops(ctx)
 	return r.preflight()
 }
 
 // checkRewind asks the forge whether the ledger's branch was ever forced or
-// deleted, which its signatures cannot show. Until it has an answer, no effect starts.
-func (r *run) checkRewind(ctx context.Context) error {
-	if r.rewindChecked || r.Forge == nil {
+// deleted, which its signatures cannot show. Until it has an answer younger
+// than maxAge, no effect starts.
+func (r *run) checkRewind(ctx context.Context, maxAge time.Duration) error {
+	if r.Forge == nil || !r.rewindChecked.IsZero() && r.Clock.Now().Sub(r.rewindChecked) < maxAge {
 		return nil
 	}
+	r.rewindChecked = time.Time{}
 	rewrites, err := r.Forge.Rewrites(ctx, receipts.Branch)
 	if err != nil && !errors.Is(err, forge.ErrUnsupported) {
 		r.unsure = "the forge's record of the ledger's branch cannot be read, so a rewind cannot be ruled out"
@@ -82,7 +107,7 @@ func (r *run) checkRewind(ctx context.Context) error {
 				u.By.Login, receipts.Branch, policy.Stamp(u.At))}
 		}
 	}
-	r.rewindChecked = true
+	r.rewindChecked = r.Clock.Now()
 	return nil
 }
 

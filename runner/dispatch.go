@@ -111,7 +111,7 @@ func (r *run) startable(step *Step) bool {
 func (d *dispatch) mayStart(ctx context.Context, step *Step) bool {
 	if !d.begun {
 		d.begun = true
-		d.fail(d.checkRewind(ctx))
+		d.fail(d.checkRewind(ctx, forGood))
 	}
 	switch {
 	case ctx.Err() != nil:
@@ -143,7 +143,11 @@ func (d *dispatch) claimAndStart(ctx context.Context, names []string) {
 	}
 	d.unpushed = false
 	for _, t := range b.claimed {
-		d.start(ctx, t)
+		if now := d.Clock.Now(); now.Sub(t.entry.Authority.At) > maxClaimAge {
+			b.failed = append(b.failed, notStarted(t, now, errLateClaim))
+		} else {
+			d.start(ctx, t)
+		}
 	}
 	for _, o := range b.failed {
 		d.finish(ctx, o)
@@ -180,6 +184,7 @@ func (d *dispatch) finish(ctx context.Context, o *outcome) {
 	d.Ledger.Stage(o.settle)
 	d.ran[job.Name] = true
 	delete(d.named, job.Name)
+	d.p.gate.Now = d.Clock.Now()
 	delete(d.p.steps, job.Name)
 	delete(d.p.steps, job.Judges)
 	d.unpushed = d.unpushed || entry.Authority != nil

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +108,7 @@ func execute(run context.Context, exec Executor, clock Clock, t *task) *outcome 
 			break
 		}
 		longest := pause(t.entry.Attempts)
-		clock.Sleep(ctx, longest/2+rand.N(longest/2))
+		clock.Sleep(ctx, longest/2+jitter(clock, longest/2))
 		if ctx.Err() != nil || !t.deadline.IsZero() && clock.Now().Add(attemptSpan(t.job)).After(t.deadline) {
 			break
 		}

@@ -11,6 +11,12 @@ import (
 	"github.com/sluice-ci/sluice/receipts"
 )
 
+// The events that tell what became of a claim, after its own run.
+const (
+	claimExpired  = "claim-expired"
+	claimResolved = "claim-resolved"
+)
+
 // A Query selects entries of the ledger. Its zero fields select all.
 type Query struct {
 	Job     string
@@ -52,11 +58,11 @@ func (w *World) Log(ctx context.Context, q Query) (*Log, error) {
 		since = w.Clock.Now().Add(-q.Since)
 	}
 	// A claim's own receipt says "running" for ever if its run died.
-	log, expired := &Log{}, map[string]receipts.Status{}
+	log, later := &Log{}, map[string][]receipts.Event{}
 	note := func(events []receipts.Event) {
-		for _, e := range events {
+		for _, e := range slices.Backward(events) {
 			if e.Claim != "" {
-				expired[e.Claim] = receipts.Status(e.Detail)
+				later[e.Claim] = append(later[e.Claim], e)
 			}
 		}
 	}
@@ -69,8 +75,8 @@ func (w *World) Log(ctx context.Context, q Query) (*Log, error) {
 			}
 		}
 		for _, e := range slices.Backward(r.Jobs) {
-			if e.Status == receipts.Running && expired[e.Authority.Claim] != "" {
-				e.Status, e.Cause = expired[e.Authority.Claim], "its run never reported back"
+			if e.Authority != nil {
+				amend(&e, later[e.Authority.Claim])
 			}
 			if at := cmp.Or(e.EndedAt, e.StartedAt, r.StartedAt); q.selects(e) && !at.Before(since) {
 				log.Jobs = append(log.Jobs, Logged{Entry: e, At: at, Run: r.Run, URL: r.URL})
@@ -83,6 +89,18 @@ func (w *World) Log(ctx context.Context, q Query) (*Log, error) {
 		log.Jobs = log.Jobs[:q.Limit]
 	}
 	return log, err
+}
+
+// amend adds to an entry what was learnt of its claim afterwards, newest first.
+func amend(e *receipts.Entry, later []receipts.Event) {
+	for _, event := range slices.Backward(later) {
+		switch {
+		case event.Kind == claimExpired && e.Status == receipts.Running:
+			e.Status, e.Cause = receipts.Status(event.Detail), "its run never reported back"
+		case event.Kind == claimResolved:
+			e.Cause += fmt.Sprintf("; %s resolved it as %s", event.By, event.Detail)
+		}
+	}
 }
 
 func (q Query) selects(e receipts.Entry) bool {

@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -98,7 +99,7 @@ func (w *World) expireClaims(tx *receipts.Tx, now time.Time) {
 			returnSlot(state, claim)
 		}
 		end(state, ending)
-		tx.Note(receipts.Event{Kind: "claim-expired", At: now, Job: name, Claim: claim.ID, Detail: string(ending.Status)})
+		tx.Note(receipts.Event{Kind: claimExpired, At: now, Job: name, Claim: claim.ID, Detail: string(ending.Status)})
 	}
 }
 
@@ -154,6 +155,7 @@ func (w *World) apply(tx *receipts.Tx, d *policy.Decision, now time.Time) {
 		}
 		if claim := state.Claim; claim != nil && claim.Unknown && claim.ID == scope.Claim {
 			w.resolveClaim(state, scope, now)
+			tx.Note(receipts.Event{Kind: claimResolved, At: now, Job: scope.Name, By: d.Signer, Claim: claim.ID, Detail: string(scope.Outcome)})
 		}
 		if state.Block != nil && state.Block.ID == scope.Block {
 			unblock(state)
@@ -207,7 +209,7 @@ func (w *World) recordJob(tx *receipts.Tx, job *cue.Job) {
 	if key := scheduleKey(job); tx.Job(job.Name).Marks.Schedule != key {
 		// A new schedule owes no past slots; one at this very instant is not past.
 		marks := &tx.Edit(job.Name).Marks
-		if from := w.started.Add(-time.Nanosecond).Truncate(time.Second); from.After(marks.Cursor) {
+		if from := cmp.Or(w.tipMoved, w.started).Add(-time.Nanosecond).Truncate(time.Second); from.After(marks.Cursor) {
 			marks.Cursor = from
 		}
 		marks.Schedule = key

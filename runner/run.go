@@ -12,10 +12,12 @@ import (
 	"time"
 
 	"github.com/sluice-ci/sluice/cue"
+	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/keys"
 	"github.com/sluice-ci/sluice/internal/render"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner/sandbox"
+	"github.com/sluice-ci/sluice/runner/stop"
 )
 
 const (
@@ -23,7 +25,8 @@ const (
 	// sends SIGTERM 7.5 seconds after SIGINT, and kills at 10.
 	graceTime = 7 * time.Second
 	// mergeWait is how long GitHub's answers may lag a merge.
-	mergeWait = 45 * time.Second
+	mergeWait     = 45 * time.Second
+	concludeTries = 3
 )
 
 // Options is what a run is told. Nothing here can skip a verification.
@@ -81,8 +84,10 @@ type run struct {
 	skipped  []receipts.Entry
 	commands map[string]string
 	written  string
-	// rewindChecked says that the forge has vouched for the ledger's history.
-	rewindChecked   bool
+	// halfRead says that the run has moved to a tip on which it may not write.
+	halfRead bool
+	// rewindChecked is when the forge last vouched for the ledger's history.
+	rewindChecked   time.Time
 	earlierRewrites []int64
 	err             error
 }
@@ -139,6 +144,8 @@ func (r *run) begin(ctx context.Context) ([]*cue.Job, error) {
 	if err != nil {
 		return nil, err
 	}
+	r.inheritStops(ctx)
+	r.reseal(ctx)
 	r.findPending(ctx)
 	p := r.replan()
 	jobs := r.Shard.pick(r.Code.Config, p.concerned(r.Names))
@@ -191,7 +198,14 @@ func (r *run) closeStops(ctx context.Context) {
 	}
 	state := r.Ledger.State()
 	for _, issue := range slices.Concat(state.Done, state.Lifted) {
-		if err := r.Forge.SetIssueOpen(ctx, issue, false); err != nil {
+		var err error
+		if slices.Contains(state.Lifted, issue) {
+			err = stop.MarkLifted(ctx, r.Forge, issue)
+		}
+		if err == nil {
+			err = r.Forge.SetIssueOpen(ctx, issue, false)
+		}
+		if err != nil {
 			r.Watch.Warn(fmt.Sprintf("issue #%d has had its effect, and could not be closed: %v", issue, err))
 			continue
 		}
@@ -202,7 +216,7 @@ func (r *run) closeStops(ctx context.Context) {
 // conclude writes the plan, the board and the rest of the receipt, if anything has changed.
 func (r *run) conclude() {
 	var plan *Plan
-	r.fail(r.commit(r.grace, false, receipts.Write{
+	write := receipts.Write{
 		Subject: "Record run " + r.run.Run,
 		Decide: func(tx *receipts.Tx) {
 			r.releaseUnstarted(tx)
@@ -213,11 +227,20 @@ func (r *run) conclude() {
 			}
 		},
 		Pages: func(tx *receipts.Tx) ([]byte, []byte, error) {
-			tx.Receipt.Jobs = append(tx.Receipt.Jobs, r.skipped...)
+			// An earlier try may have landed after all, with the skipped jobs in it.
+			ran := slices.DeleteFunc(tx.Receipt.Jobs, func(e receipts.Entry) bool { return e.Slot == nil })
+			tx.Receipt.Jobs = append(ran, r.skipped...)
 			data, err := render.JSON(plan)
 			return data, []byte(r.board(plan).Markdown()), err
 		},
-	}))
+	}
+	err := r.commit(r.grace, false, write)
+	// This is the last chance for what the jobs did.
+	for try := 1; try < concludeTries && errors.Is(err, git.ErrUnreachable) && len(r.Ledger.Receipt().Jobs) > 0 && r.grace.Err() == nil; try++ {
+		r.Clock.Sleep(r.grace, time.Second)
+		err = r.commit(r.grace, false, write)
+	}
+	r.fail(err)
 }
 
 func (r *run) summary(jobs []*cue.Job) *Summary {

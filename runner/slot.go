@@ -116,7 +116,7 @@ func (p *planner) owedTime(job *cue.Job, state *receipts.Job) (time.Time, string
 	}
 	for at := schedule.Latest(p.started); limit > 0 && at.After(state.Marks.Cursor); at, limit = schedule.Latest(at.Add(-time.Second)), limit-1 {
 		switch {
-		case !job.CatchUpAll && job.Lateness > 0 && p.started.Sub(at) > job.Lateness:
+		case !job.CatchUpAll && job.Lateness > 0 && p.gate.Now.Sub(at) > job.Lateness:
 			why = fmt.Sprintf("%s at %s by more than its lateness", missedSlot, policy.Stamp(at))
 		// Judged at the slot, so that a late tick cannot revive a skipped one.
 		case job.Fresh > 0 && at.Before(state.Settled.Add(job.Fresh)):

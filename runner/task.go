@@ -65,7 +65,9 @@ func (v vault) keep(plain []byte, private bool) (receipts.Output, error) {
 		return v.ledger.Keep(plain, plain, false), nil
 	}
 	sealed, err := Seal(v.policy, plain)
-	return v.ledger.Keep(plain, sealed, true), err
+	o := v.ledger.Keep(plain, sealed, true)
+	o.SealedTo = runnerKeyring(v.policy)
+	return o, err
 }
 
 // Seal encrypts plain to the policy's approvers and its runner keys in use.

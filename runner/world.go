@@ -66,6 +66,7 @@ type World struct {
 	Ledger *receipts.Ledger
 
 	started        time.Time
+	tipMoved       time.Time
 	run            receipts.Receipt
 	mergeWait      time.Duration
 	decisions      decisions
@@ -179,6 +180,9 @@ func (w *World) readTip(ctx context.Context, tip string) (err error) {
 	}
 	if err := w.decisions.read(tree, rules); err != nil {
 		return err
+	}
+	if w.Tip != "" {
+		w.tipMoved = w.Clock.Now()
 	}
 	w.Tip, w.Tree, w.Code, w.Policy = tip, tree, set, rules
 	return nil

@@ -65,6 +65,7 @@ func TestContractRepoAndIssues(t *testing.T) {
 		is(t, c.SetIssueOpen(ctx, 2, false), nil)
 		want.Title, want.Body, want.Open, want.ClosedAt = "Halted", "", false, time.Now()
 		same(t, must(c.Issue(ctx, 2)), want)
+		same(t, must(c.ClosedIssues(ctx, "sluice-halt")), []forge.Issue{want})
 		same(t, must(c.OpenIssues(ctx, "sluice-halt")), nil)
 		same(t, len(must(c.RecentIssues(ctx, time.Now().Add(-time.Hour).In(time.FixedZone("", 2*3600))))), 3)
 		same(t, must(c.RecentIssues(ctx, time.Now().Add(time.Hour))), nil)

@@ -71,6 +71,8 @@ type Issues interface {
 	Issue(ctx context.Context, number int) (Issue, error)
 	// OpenIssues lists the open issues with that label, never pull requests.
 	OpenIssues(ctx context.Context, label string) ([]Issue, error)
+	// ClosedIssues lists the closed ones.
+	ClosedIssues(ctx context.Context, label string) ([]Issue, error)
 	// RecentIssues lists issues in any state, whatever their labels, updated since then.
 	RecentIssues(ctx context.Context, since time.Time) ([]Issue, error)
 	// CreateIssue makes missing labels, and fails if one did not stick; it then

@@ -55,6 +55,12 @@ func (c *client) OpenIssues(ctx context.Context, label string) ([]forge.Issue, e
 	})
 }
 
+func (c *client) ClosedIssues(ctx context.Context, label string) ([]forge.Issue, error) {
+	return ask(ctx, c, Call{"ClosedIssues", label}, func() ([]forge.Issue, error) {
+		return c.issuesWhere(func(i *issue) bool { return !i.Open && i.HasLabel(label) }), nil
+	})
+}
+
 func (c *client) RecentIssues(ctx context.Context, since time.Time) ([]forge.Issue, error) {
 	return ask(ctx, c, Call{Op: "RecentIssues"}, func() ([]forge.Issue, error) {
 		return c.issuesWhere(func(i *issue) bool { return !i.updated.Before(since) }), nil

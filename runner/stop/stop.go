@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sluice-ci/sluice/internal/forge"
@@ -66,12 +67,36 @@ func File(ctx context.Context, issues forge.Issues, s Stop, title, meaning, reas
 
 // Read returns the open stops, oldest first.
 func Read(ctx context.Context, issues forge.Issues) ([]Stop, error) {
+	return read(ctx, issues.OpenIssues)
+}
+
+// liftedTitle tells an issue that a resolve has ended from one that was merely closed.
+const liftedTitle = "Lifted: "
+
+// MarkLifted notes on an issue that a resolve has ended its stop.
+func MarkLifted(ctx context.Context, issues forge.Issues, number int) error {
+	issue, err := issues.Issue(ctx, number)
+	if err != nil || strings.HasPrefix(issue.Title, liftedTitle) {
+		return err
+	}
+	return issues.EditIssue(ctx, number, liftedTitle+issue.Title, issue.Body)
+}
+
+// ReadClosed returns the stops whose issues were closed but never lifted, oldest first.
+func ReadClosed(ctx context.Context, issues forge.Issues) ([]Stop, error) {
+	return read(ctx, func(ctx context.Context, label string) ([]forge.Issue, error) {
+		closed, err := issues.ClosedIssues(ctx, label)
+		return slices.DeleteFunc(closed, func(i forge.Issue) bool { return strings.HasPrefix(i.Title, liftedTitle) }), err
+	})
+}
+
+func read(ctx context.Context, labelled func(context.Context, string) ([]forge.Issue, error)) ([]Stop, error) {
 	labels := []string{HaltLabel, Label}
 	var lists [2][]forge.Issue
 	var errs [2]error
 	var calls sync.WaitGroup
 	for i, label := range labels {
-		calls.Go(func() { lists[i], errs[i] = issues.OpenIssues(ctx, label) })
+		calls.Go(func() { lists[i], errs[i] = labelled(ctx, label) })
 	}
 	calls.Wait()
 	var stops []Stop

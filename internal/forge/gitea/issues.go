@@ -34,6 +34,12 @@ func (c *Client) OpenIssues(ctx context.Context, label string) ([]forge.Issue, e
 	return slices.DeleteFunc(open, func(i forge.Issue) bool { return !i.HasLabel(label) }), err
 }
 
+// ClosedIssues implements forge.Issues, as OpenIssues does.
+func (c *Client) ClosedIssues(ctx context.Context, label string) ([]forge.Issue, error) {
+	closed, err := c.issues(ctx, sdk.ListIssueOption{State: sdk.StateClosed})
+	return slices.DeleteFunc(closed, func(i forge.Issue) bool { return !i.HasLabel(label) }), err
+}
+
 // RecentIssues implements forge.Issues.
 func (c *Client) RecentIssues(ctx context.Context, since time.Time) ([]forge.Issue, error) {
 	return c.issues(ctx, sdk.ListIssueOption{State: sdk.StateAll, Since: since.UTC()})

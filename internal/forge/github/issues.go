@@ -28,6 +28,11 @@ func (c *Client) OpenIssues(ctx context.Context, label string) ([]forge.Issue, e
 	return c.issues(ctx, gh.IssueListByRepoOptions{State: "open", Labels: []string{label}})
 }
 
+// ClosedIssues implements forge.Issues.
+func (c *Client) ClosedIssues(ctx context.Context, label string) ([]forge.Issue, error) {
+	return c.issues(ctx, gh.IssueListByRepoOptions{State: "closed", Labels: []string{label}})
+}
+
 // RecentIssues implements forge.Issues.
 func (c *Client) RecentIssues(ctx context.Context, since time.Time) ([]forge.Issue, error) {
 	return c.issues(ctx, gh.IssueListByRepoOptions{State: "all", Since: since.UTC()})
