@@ -19,7 +19,8 @@ import (
 type Call struct {
 	// Op is "refs", "fetch", "push", "exec", or a method of forge.Client.
 	Op string
-	// Detail is the message of a push's commit, an exec's job or a listing's label.
+	// Detail is the message of a push's commit, the author of a fetch's, an
+	// exec's job or a listing's label.
 	Detail string
 }
 
@@ -114,7 +115,11 @@ func (t transport) Refs(ctx context.Context) (git.Refs, error) {
 }
 
 func (t transport) Fetch(ctx context.Context, into *git.Store, req git.FetchRequest) error {
-	return t.p.call(ctx, Call{Op: "fetch"}, func() error { return t.p.repo.Git.Fetch(ctx, into, req) })
+	commit, err := t.p.repo.Git.Store().Commit(req.Wants[0])
+	if err != nil {
+		return err
+	}
+	return t.p.call(ctx, Call{"fetch", commit.AuthorEmail}, func() error { return t.p.repo.Git.Fetch(ctx, into, req) })
 }
 
 func (t transport) Push(ctx context.Context, from *git.Store, branch, old, new string) error {

@@ -88,3 +88,12 @@ func (c *client) Reviews(ctx context.Context, _ int) ([]policy.Review, error) {
 func (c *client) LastForcePush(ctx context.Context, _ int) (time.Time, error) {
 	return time.Time{}, c.tell(ctx, "LastForcePush", func() error { return nil })
 }
+
+func (c *client) BranchPull(ctx context.Context, head, base string) (forge.Pull, error) {
+	return ask(ctx, c, Call{Op: "BranchPull"}, func() (forge.Pull, error) {
+		if found := c.pullsWhere(func(p *forge.Pull) bool { return p.Branch == head && p.Base == base }); len(found) > 0 {
+			return found[len(found)-1], nil
+		}
+		return forge.Pull{}, nil
+	})
+}
