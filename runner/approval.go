@@ -147,6 +147,9 @@ func (w *World) edit(ctx context.Context, draft Shown, edit func(Shown) ([]byte,
 	if err != nil {
 		return draft, err
 	}
+	if len(bytes.TrimSpace(data)) == 0 && len(bytes.TrimSpace(draft.Data)) > 0 {
+		return draft, fmt.Errorf("%s was left empty, so nothing was signed\nhint: to drop the draft, run `sluice deny %s`", draft.Name, draft.Job)
+	}
 	draft.Data, draft.Edited = data, !bytes.Equal(data, draft.Data)
 	from, name, _ := strings.Cut(draft.Name, "/")
 	if writer := w.Code.Job(from); writer != nil && draft.Edited {

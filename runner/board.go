@@ -49,8 +49,14 @@ func StatusTone(s receipts.Status) render.Tone {
 }
 
 func waitingSection(s *Status) render.Section {
-	section := render.Section{Title: "Waiting on a person", Columns: []string{"Job", "State", "Why", "To answer"}, Empty: "Nothing.", Limit: boardRows}
-	for _, item := range s.Waiting {
+	section := waitingTable("Waiting on a person", s.Waiting)
+	section.Empty = "Nothing."
+	return section
+}
+
+func waitingTable(title string, items []Waiting) render.Section {
+	section := render.Section{Title: title, Columns: []string{"Job", "State", "Why", "To answer"}, Limit: boardRows}
+	for _, item := range items {
 		section.Add(render.Code(item.Job), render.Cell{Text: item.Kind, Tone: render.Warn}, render.Text(item.Why), render.Code(item.Command))
 	}
 	return section
@@ -99,7 +105,7 @@ func nextSection(s *Status) render.Section {
 		case job.Overdue:
 			at, note = render.Cell{Text: "overdue", Tone: render.Bad}, render.Text("no run has taken its slot of "+policy.Stamp(job.Slot.Time)+"; is the workflow disabled?")
 		case job.Action == ActionRun:
-			at = render.Text("due now")
+			at, note = render.Text("due now"), render.Text(job.Cause)
 		case job.NeedsGrant:
 			note = render.Cell{Text: "no grant covers that run", Tone: render.Warn}
 		case strings.HasPrefix(job.Cause, missedSlot):
@@ -116,7 +122,7 @@ func grantSection(s *Status) render.Section {
 		if g := job.Live; g != nil {
 			var note, renew render.Cell
 			if job.NeedsGrant {
-				note, renew = render.Cell{Text: "expires before its next run", Tone: render.Warn}, render.Code("sluice approve --renew")
+				note, renew = render.Cell{Text: "expires before its next run", Tone: render.Warn}, render.Code(g.Renew)
 			}
 			section.Add(render.Code(job.Name), render.Code(policy.Short(g.ID)), render.Text(strings.Join(g.Approvers, ", ")), render.Text(policy.Stamp(g.Until)), note, renew)
 		}

@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -37,16 +38,27 @@ func (w *World) Pending(ctx context.Context) ([]Pending, error) {
 	}
 	var pending []Pending
 	for _, pull := range pulls {
-		id, carries := strings.CutPrefix(pull.Branch, decisionBranches)
-		if !carries || pull.Fork {
+		if !strings.HasPrefix(pull.Branch, decisionBranches) || pull.Fork {
 			continue
 		}
 		tree, err := w.TreeAt(ctx, pull.Head)
 		if err != nil {
 			return nil, err
 		}
-		if s, err := ReadDecision(tree, policy.Path(id)); err == nil {
-			pending = append(pending, Pending{Signed: s, Pull: pull.Number})
+		// A renewal on mixed terms brings several.
+		all, _ := DecisionFiles(tree)
+		first, err := ReadDecision(tree, policy.Path(strings.TrimPrefix(pull.Branch, decisionBranches)))
+		if err != nil {
+			continue
+		}
+		for _, name := range all {
+			if _, err := fs.Stat(w.Tree, name); err == nil {
+				continue
+			}
+			// An older one was on the default branch, and has left it since.
+			if s, err := ReadDecision(tree, name); err == nil && !s.IssuedAt.Before(first.IssuedAt) {
+				pending = append(pending, Pending{Signed: s, Pull: pull.Number})
+			}
 		}
 	}
 	slices.SortFunc(pending, func(a, b Pending) int { return a.Pull - b.Pull })

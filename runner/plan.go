@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/sluice-ci/sluice/cue"
@@ -72,6 +73,8 @@ type Step struct {
 	permit *policy.Permit
 	// blocks says why the jobs that need this one must wait.
 	blocks string
+	// unfed says that it waits for a job which is not itself waiting for anything.
+	unfed bool
 }
 
 func (s *Step) hold(reason policy.Reason, cause, command string) {
@@ -91,8 +94,8 @@ type facts struct {
 	named   map[string]bool
 	run     string
 	// halt is one that is not in the ledger.
-	halt      string
-	lastActed time.Time
+	halt     string
+	activity *activity
 	// refusedAnswers says, by job, why the answer on the default branch does not count.
 	refusedAnswers map[string]string
 }
@@ -103,10 +106,13 @@ type planner struct {
 	facts
 	steps     map[string]*Step
 	schedules map[string]*cron.Schedule
+	// canUnseal says that the runner could read a private output back.
+	canUnseal func() bool
 }
 
 func newPlanner(f facts) *planner {
-	return &planner{facts: f, steps: make(map[string]*Step, len(f.code.Jobs)), schedules: map[string]*cron.Schedule{}}
+	return &planner{facts: f, steps: make(map[string]*Step, len(f.code.Jobs)), schedules: map[string]*cron.Schedule{},
+		canUnseal: sync.OnceValue(func() bool { return runnersCanUnseal(f.code.Policy) })}
 }
 
 // concerned returns the named jobs with all that they need, or else every job.
@@ -161,7 +167,7 @@ func (p *planner) decide(s *Step, up upstream) {
 	case slot == nil && (!wakes || len(up.running) == 0 && up.blocked == ""):
 		s.hold(NotDue, why, "")
 	case up.blocked != "" || up.missing != "":
-		s.Slot = slot
+		s.Slot, s.unfed = slot, up.blocked == ""
 		s.hold(Dependency, cmp.Or(up.blocked, up.missing), "")
 	default:
 		s.Slot, s.After = slot, up.running
@@ -175,13 +181,15 @@ func (p *planner) decide(s *Step, up upstream) {
 func (p *planner) stopped(s *Step) bool {
 	state, name := p.state.Job(s.Name), s.Name
 	switch denial := p.stop(name, true); {
+	case hasPrivateOutput(s.job) && !p.canUnseal():
+		s.hold(Invalid, runnerCannotUnseal, "sluice check")
 	case denial != "":
-		s.hold(policy.Denied, denial, "sluice resolve "+name)
+		s.hold(policy.Denied, denial, resolveCommand(name))
 	case state.Claim != nil && state.Claim.Unknown:
-		s.hold(policy.Blocked, fmt.Sprintf("indeterminate: its effect, started at %s, may have left", policy.Stamp(state.Claim.At)),
-			"sluice resolve "+name+" --sent|--not-sent")
+		s.hold(policy.Blocked, fmt.Sprintf("indeterminate: its effect, started at %s, may have left; resolve it with --sent or --not-sent", policy.Stamp(state.Claim.At)),
+			resolveCommand(name))
 	case state.Block != nil:
-		s.hold(policy.Blocked, state.Block.Question, "sluice resolve "+name+" --reply TEXT")
+		s.hold(policy.Blocked, state.Block.Question, resolveCommand(name))
 	case state.Claim != nil:
 		s.hold(Running, fmt.Sprintf("run %s has claimed it until %s", state.Claim.Run, policy.Stamp(state.Claim.Deadline)), "")
 	case state.Pending != nil:
@@ -267,8 +275,8 @@ func heldBlocks(s *Step) string {
 func (p *planner) pause(s *Step) {
 	if q := p.code.Policy.QuietHours; q != nil && quiet(q, p.gate.Now) {
 		s.hold(QuietHours, fmt.Sprintf("quiet hours until %02d:%02d %s", int(q.To.Hours()), int(q.To.Minutes())%60, q.Zone), "")
-	} else if after := s.job.PauseWhenIdle; after > 0 && !p.lastActed.IsZero() && p.gate.Now.Sub(p.lastActed) >= after {
-		s.hold(Idle, fmt.Sprintf("paused: no person has acted in the repository for %s, since %s", cue.FormatDuration(after), policy.Stamp(p.lastActed)), "")
+	} else {
+		p.pauseIdle(s)
 	}
 }
 

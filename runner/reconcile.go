@@ -14,6 +14,9 @@ import (
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
+// resolvedAs starts the summary of an outcome that a person settled.
+const resolvedAs = "resolved as "
+
 // reconcile brings the ledger's state up to date with the world. A run commits
 // the result; commands that only read plan on it and throw it away. What takes
 // authority away comes before what gives it.
@@ -56,11 +59,15 @@ func recordStop(tx *receipts.Tx, s stop.Stop, now time.Time) {
 func deny(state *receipts.Job, s stop.Stop, now time.Time) {
 	state.Streak = 0
 	refused := policy.DraftBytes(s.Draft)
-	if state.Pending != nil && state.Pending.ID == s.Result {
-		if len(state.Pending.Outputs) > 0 {
-			refused = policy.Fingerprint(state.Pending.Hashes())
+	// A run may have carried out an accept between the denial's making and its own reading of it.
+	for _, result := range []**receipts.Result{&state.Pending, &state.Result} {
+		if *result == nil || (*result).ID != s.Result {
+			continue
 		}
-		state.Pending = nil
+		if len((*result).Outputs) > 0 {
+			refused = policy.Fingerprint((*result).Hashes())
+		}
+		*result = nil
 		end(state, receipts.Ending{Status: receipts.Skipped, At: now, Summary: "its result was denied by " + s.By, Digest: state.Last.Digest})
 	}
 	if refused != "" && !slices.Contains(state.DeniedBytes, refused) {
@@ -167,7 +174,7 @@ func (w *World) apply(tx *receipts.Tx, d *policy.Decision, now time.Time) {
 func (w *World) resolveClaim(state *receipts.Job, scope policy.Scope, now time.Time) {
 	claim := state.Claim
 	state.Claim, state.Failures = nil, 0
-	state.Last.Summary = "resolved as " + string(scope.Outcome)
+	state.Last.Summary = resolvedAs + string(scope.Outcome)
 	if scope.Outcome == policy.NotSent {
 		state.Last.Status = receipts.Failed
 		returnSlot(state, claim)

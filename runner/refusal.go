@@ -32,7 +32,7 @@ func (w *World) Denial(name string) (stop.Stop, error) {
 	p, draft := w.planner(nil, ""), draftID(state, job)
 	if permit, _ := p.gate.Best(p.subject(job), p.grants[name]); permit != nil && permit.Scope.Draft != "" {
 		s.Draft = permit.Scope.Draft // It is the one about to leave.
-	} else if upstreamKey(state, job) != state.Job(name).Marks.Consumed && !slices.Contains(state.Job(name).DeniedBytes, policy.DraftBytes(draft)) {
+	} else if waits := p.step(job).Slot != nil || upstreamKey(state, job) != state.Job(name).Marks.Consumed; waits && !slices.Contains(state.Job(name).DeniedBytes, policy.DraftBytes(draft)) {
 		s.Draft = draft
 	}
 	return s, nil

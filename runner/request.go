@@ -94,7 +94,7 @@ func (w *World) Resolve(job string, outcome policy.Outcome, reply string) (*Requ
 	scope := policy.Scope{Name: job, Digest: w.Code.Digest(job), Outcome: outcome, Reply: reply}
 	switch claim := state.Claim; {
 	case claim != nil && claim.Unknown && outcome == "":
-		return nil, fmt.Errorf("%s is indeterminate: its effect, started at %s, may have left\nhint: find out, then add --sent or --not-sent", job, policy.Stamp(claim.At))
+		return nil, fmt.Errorf("%s is indeterminate: its effect, started at %s, may have left\nhint: find out, then run `sluice resolve %[1]s --sent` or `sluice resolve %[1]s --not-sent`", job, policy.Stamp(claim.At))
 	case claim != nil && claim.Unknown:
 		scope.Claim, scope.Digest = claim.ID, claim.Digest
 	case claim != nil && outcome != "":
@@ -151,6 +151,9 @@ func (w *World) Explain(d *policy.Decision) []render.Section {
 		job := state.Job(scope.Name)
 		if job.Pending != nil && job.Pending.ID == scope.Result {
 			notes = append(notes, fmt.Sprintf("Releases the result of %s from %s to the jobs that need it, without running it again.", scope.Name, policy.Stamp(job.Pending.At)))
+			if job.Last.Digest != w.Code.Digest(scope.Name) {
+				notes = append(notes, fmt.Sprintf("The code of %s has changed since: this result is that of digest %s. To have it made anew, deny it.", scope.Name, policy.Short(job.Last.Digest)))
+			}
 		}
 		if claim := job.Claim; claim != nil && claim.ID == scope.Claim && scope.Outcome == policy.Sent {
 			notes = append(notes, fmt.Sprintf("Records that the effect which %s started at %s left. That slot is done.", scope.Name, policy.Stamp(claim.At)))

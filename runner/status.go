@@ -4,14 +4,23 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
 )
 
 // overdueAfter is how late a slot must be before CI's own delays do not explain it.
 const overdueAfter = 5 * time.Hour
+
+// The kinds of Waiting that are neither a reason nor an outcome.
+const (
+	kindHandoff    = "handoff"
+	kindGraduate   = "may graduate"
+	kindUnreadable = "cannot start"
+)
 
 // Status is the data behind the board.
 type Status struct {
@@ -49,6 +58,8 @@ type LiveGrant struct {
 	Approvers []string  `json:"approvers"`
 	Until     time.Time `json:"until"`
 	Graduated bool      `json:"graduated,omitzero"`
+	// Renew is the command that covers the job's next run, where this grant does not and one can.
+	Renew string `json:"renew,omitempty"`
 }
 
 // Use is an effect's connections to one host in the last day. Headroom is what
@@ -70,9 +81,15 @@ func (w *World) status(plan *Plan) *Status {
 				fmt.Sprintf("halted by %s in issue #%d", stop.By, stop.Issue), resolveCommand(stop.Job)})
 		}
 	}
+	if w.unsure != "" && slices.ContainsFunc(plan.Jobs, func(s *Step) bool { return s.Reason == policy.Halted }) {
+		s.Waiting = append(s.Waiting, Waiting{"all effects", kindUnreadable, w.unsure, "sluice doctor"})
+	}
 	for i, step := range plan.Jobs {
 		s.Jobs[i] = p.jobStatus(step)
 		s.Waiting = append(s.Waiting, p.waiting(s.Jobs[i])...)
+	}
+	for _, step := range w.heldWhenNamed(p.state.Notices.Named) {
+		s.Waiting = append(s.Waiting, Waiting{step.Name, string(step.Reason), "a run named it, and must name it again once it is released: " + step.Cause, step.Command})
 	}
 	s.Waiting = append(s.Waiting, w.waitingProposals()...)
 	return s
@@ -93,10 +110,30 @@ func (p *planner) jobStatus(step *Step) JobStatus {
 	}
 	s.Streak, s.NeedsGrant = p.streak(job), !s.Upcoming.IsZero()
 	if permit, _ := p.gate.Best(p.subject(job), p.grants[job.Name]); permit != nil {
-		s.Live = &LiveGrant{permit.Grant.ID, permit.Approvers, permit.Until, permit.Scope.Graduated}
-		s.NeedsGrant = !s.Upcoming.Before(permit.Until)
+		s.Live = &LiveGrant{ID: permit.Grant.ID, Approvers: permit.Approvers, Until: permit.Until, Graduated: permit.Scope.Graduated}
+		if s.NeedsGrant = !s.Upcoming.Before(permit.Until); s.NeedsGrant {
+			s.Live.Renew = p.renewal(job, permit, s.Upcoming)
+		}
 	}
 	return s
+}
+
+// renewal returns the command that covers a run at next, or "" if none can yet.
+func (p *planner) renewal(job *cue.Job, permit *policy.Permit, next time.Time) string {
+	grant, wait, command := permit.Grant, next.Sub(p.gate.Now), "sluice approve "+job.Name+" --long"
+	uses := 0
+	if permit.Scope.Graduated {
+		command += " --graduate"
+	} else if policy.SingleUse(job) {
+		uses = 1
+	}
+	switch {
+	case grant.Long && grant.Uses == 0 && wait < grant.ExpiresAt.Sub(grant.IssuedAt):
+		return "sluice approve --renew"
+	case wait < policy.Ceiling(p.gate.Policy, job, uses, true):
+		return command
+	}
+	return ""
 }
 
 // overdue reports whether the first slot that no run has taken is long past.
@@ -109,17 +146,21 @@ func (p *planner) waiting(s JobStatus) (items []Waiting) {
 	add := func(kind, why, command string) { items = append(items, Waiting{s.Name, kind, why, command}) }
 	switch {
 	case state.Claim != nil && state.Claim.Unknown:
-		add(string(receipts.Indeterminate), joined("its effect may have left", state.Last.Summary), "sluice resolve "+s.Name+" --sent|--not-sent")
+		add(string(receipts.Indeterminate), joined("its effect may have left, so resolve it with --sent or --not-sent", state.Last.Summary), resolveCommand(s.Name))
+	case s.Reason == policy.Blocked && state.Block != nil:
+		add(string(s.Reason), s.Cause+" (answer with --reply)", s.Command)
 	case s.Command != "" && s.Reason != policy.Halted:
 		add(string(s.Reason), s.Cause, s.Command)
-	case s.Last != nil && s.Last.Status == receipts.Failed && state.Claim == nil:
+	}
+	// A block tells of the failures that led to it, and a person who resolved one knows of it.
+	if s.Last != nil && s.Last.Status == receipts.Failed && state.Block == nil && !strings.HasPrefix(s.Last.Summary, resolvedAs) {
 		add(string(receipts.Failed), s.Last.Summary, "sluice log "+s.Name)
 	}
 	if state.Handoff != nil {
-		add("handoff", state.Handoff.Task+p.refusedAnswers[s.Name], "sluice handoffs "+s.Name)
+		add(kindHandoff, state.Handoff.Task+p.refusedAnswers[s.Name], "sluice handoffs "+s.Name)
 	}
 	if s.Streak > 0 && policy.Graduates(p.gate.Policy, s.job, s.Streak) == nil && (s.Live == nil || !s.Live.Graduated) {
-		add("may graduate", fmt.Sprintf("its last %d sends were approved verbatim", s.Streak), "sluice approve "+s.Name+" --graduate --long")
+		add(kindGraduate, fmt.Sprintf("its last %d sends were approved verbatim", s.Streak), "sluice approve "+s.Name+" --graduate --long")
 	}
 	return items
 }

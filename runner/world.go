@@ -74,8 +74,8 @@ type World struct {
 	answers        []answered
 	refusedAnswers map[string]string
 	// unsure says why no effect may start, when something could not be read.
-	unsure    string
-	lastActed time.Time
+	unsure   string
+	activity activity
 	// clockError is how far the forge's clock is ahead of ours.
 	clockError time.Duration
 }
@@ -249,7 +249,7 @@ func (w *World) planner(named map[string]bool, run string) *planner {
 		halt = "SLUICE_HALT is set"
 	}
 	return newPlanner(facts{code: w.Code, state: w.Ledger.State(), gate: w.Gate(), grants: w.decisions.grants, hints: w.decisions.hint,
-		started: w.started, named: named, run: run, halt: halt, lastActed: w.lastActed, refusedAnswers: w.refusedAnswers})
+		started: w.started, named: named, run: run, halt: halt, activity: &w.activity, refusedAnswers: w.refusedAnswers})
 }
 
 // Plan says what a run would do now, with each job's next times. Naming jobs

@@ -69,7 +69,7 @@ func newCheckCmd(env *env) *cobra.Command {
 }
 
 func check(set *code.Set) checkReport {
-	report := checkReport{Problems: set.Problems}
+	report := checkReport{Problems: set.Problems, Warnings: runner.Warnings(set.Config)}
 	for _, job := range set.Jobs {
 		entry := checkedJob{Name: job.Name, Digest: set.Digest(job.Name)}
 		if len(job.Problems) > 0 {

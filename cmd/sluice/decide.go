@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -81,7 +82,7 @@ func (s *signing) submit(ctx context.Context, env *env, world *runner.World, req
 		}
 	}
 
-	change := pullRequest{author: signer, title: requests[0].Title(), body: pullBody(doc, requests, s.reason, world.Policy.Quorum), branch: s.branch, files: map[string]git.Change{}}
+	change := pullRequest{author: signer, title: requests[0].Title(), branch: s.branch, files: map[string]git.Change{}}
 	if len(requests) > 1 {
 		change.title = "Renew expiring grants"
 	}
@@ -91,14 +92,21 @@ func (s *signing) submit(ctx context.Context, env *env, world *runner.World, req
 			change.files[path] = git.Change{Delete: true}
 		}
 	}
-	for _, r := range requests {
+	ids := make([]string, len(requests))
+	for i, r := range requests {
 		r.Decision.Signer, r.Decision.Reason = signer, s.reason
 		id, err := signRequest(world, key, r, change.files)
 		if err != nil {
 			return err
 		}
-		change.branch = cmp.Or(change.branch, runner.DecisionBranch(id))
+		ids[i], change.branch = id, cmp.Or(change.branch, runner.DecisionBranch(id))
 		fmt.Fprintf(env.stdout, "\nSigned %s %s.\n", r.Decision.Kind, policy.Short(id))
+	}
+	change.body = pullBody(doc, s.reason, world.Policy.Quorum)
+	for i, r := range requests {
+		for _, shown := range r.Shown {
+			change.body += shownBody(shown, readCommand(r, ids[i], change.branch, shown), maxBody-len(change.body))
+		}
 	}
 	pull, err := change.open(ctx, world)
 	if err != nil {
@@ -157,25 +165,45 @@ func readable(data []byte) string {
 	return string(data)
 }
 
-func pullBody(doc render.Doc, requests []*runner.Request, reason string, quorum int) string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "This counts once it is merged, with %s. The files are what counts, not this text.\n\n", quorumWords(quorum))
+func pullBody(doc render.Doc, reason string, quorum int) string {
+	body := fmt.Sprintf("This counts once it is merged, with %s. The files are what counts, not this text.\n\n", quorumWords(quorum))
 	if reason != "" {
-		fmt.Fprintf(&b, "Reason: %s\n\n", text.Prose(text.Clip(reason, 1000)))
+		body += fmt.Sprintf("Reason: %s\n\n", text.Prose(text.Clip(reason, 1000)))
 	}
-	b.WriteString(doc.Markdown())
-	for _, r := range requests {
-		for _, shown := range r.Shown {
-			fmt.Fprintf(&b, "## %s\n\nSHA-256 `%s`\n\n", text.Code(label(shown)), policy.Hash(shown.Data))
-			switch block := text.Block("", readable(shown.Data)); {
-			case shown.Private:
-				b.WriteString("Private: read it locally, with `sluice log JOB --output NAME`, or with `age -d` where this pull request holds it.\n\n")
-			case b.Len()+len(block) > maxBody:
-				b.WriteString("Too long to show here: read it among the files, or with `sluice log JOB --output NAME`.\n\n")
-			default:
-				b.WriteString(block + "\n")
-			}
-		}
+	coverage, _ := doc.Within(maxBody/2, "The decision's file lists every job.")
+	return body + coverage
+}
+
+// shownBody puts a file into the pull request's text, or else the command that prints it.
+func shownBody(shown runner.Shown, command string, room int) string {
+	head := fmt.Sprintf("## %s\n\nSHA-256 `%s`\n\n", text.Code(label(shown)), policy.Hash(shown.Data))
+	if shown.Private {
+		return head + "Private. An approver reads it with:\n\n" + text.Block("sh", command) + "\n"
 	}
-	return text.Clip(b.String(), maxBody+2000)
+	if block := text.Block("", string(shown.Data)); utf8.Valid(shown.Data) && len(head)+len(block) <= room {
+		return head + block + "\n"
+	}
+	return head + "Too long to show, or not text. Read it with:\n\n" + text.Block("sh", command) + "\n"
+}
+
+// readCommand prints the very bytes that a decision is about. For a grant the
+// ledger will not do: it has neither an edit nor a draft that a newer one replaced.
+func readCommand(r *runner.Request, id, branch string, shown runner.Shown) string {
+	if r.Decision.Kind != policy.Grant {
+		return fmt.Sprintf("sluice log %s --output %s", shown.Job, shellWord(shown.Name))
+	}
+	command := fmt.Sprintf("git fetch -q origin %s && git show %s", shellWord(branch), shellWord("FETCH_HEAD:"+policy.ContentPath(id, shown.Job, shown.Name, shown.Private)))
+	if shown.Private {
+		command += runner.Decrypt
+	}
+	return command
+}
+
+func shellWord(s string) string {
+	if strings.ContainsFunc(s, func(r rune) bool {
+		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("/:._-", r)
+	}) {
+		return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
+	}
+	return s
 }

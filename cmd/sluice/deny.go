@@ -15,7 +15,7 @@ func newDenyCmd(env *env) *cobra.Command {
 		Args:              cobra.ExactArgs(1),
 		ValidArgsFunction: env.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			world, err := env.open(cmd.Context(), hosted)
+			world, err := stopping.open(cmd.Context(), env)
 			if err != nil {
 				return err
 			}

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
@@ -18,7 +20,7 @@ func newHaltCmd(env *env) *cobra.Command {
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: env.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			// A halt of everything reads nothing first: it must work when the policy or the ledger is broken.
+			// A halt must work when the policy or the ledger is broken.
 			repo, err := env.repo()
 			if err != nil {
 				return err
@@ -32,11 +34,9 @@ func newHaltCmd(env *env) *cobra.Command {
 			}
 			halt, what := stop.Stop{Kind: stop.Halt, Job: strings.Join(args, "")}, "all effects"
 			if halt.Job != "" {
-				world, err := env.open(cmd.Context(), hosted)
-				if err == nil {
-					_, err = world.Named(args)
-				}
-				if err != nil {
+				if world, err := env.open(cmd.Context(), hosted); err != nil {
+					fmt.Fprintln(env.stderr, text.Lines("warning: the job's name could not be checked: "+err.Error()))
+				} else if _, err := world.Named(args); err != nil {
 					return err
 				}
 				what = "the effects of " + halt.Job

@@ -1,11 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/receipts"
 )
 
 func newResolveCmd(env *env) *cobra.Command {
@@ -30,7 +32,11 @@ func newResolveCmd(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			request, err := world.Resolve(strings.Join(args, ""), outcome, reply)
+			job := strings.Join(args, "")
+			if claim := world.Ledger.State().Job(job).Claim; claim != nil && claim.Unknown && outcome == "" && !signing.yes {
+				outcome = askOutcome(env, job, claim)
+			}
+			request, err := world.Resolve(job, outcome, reply)
 			if err != nil {
 				return err
 			}
@@ -43,4 +49,16 @@ func newResolveCmd(env *env) *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("sent", "not-sent")
 	signing.flags(cmd)
 	return cmd
+}
+
+// askOutcome has no default, since either wrong answer does harm.
+func askOutcome(env *env, job string, claim *receipts.Claim) policy.Outcome {
+	fmt.Fprintf(env.stderr, "Did the effect that %s started at %s leave? [sent/not-sent] ", job, policy.Stamp(claim.At))
+	var answer string
+	_, _ = fmt.Fscanln(env.stdin, &answer) // It reads no further than the line, and no answer is no outcome.
+	if outcome := policy.Outcome(strings.ToLower(answer)); outcome == policy.Sent || outcome == policy.NotSent {
+		return outcome
+	}
+	fmt.Fprintln(env.stderr)
+	return ""
 }

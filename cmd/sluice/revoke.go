@@ -22,7 +22,7 @@ func newRevokeCmd(env *env) *cobra.Command {
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: env.completeJobs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			world, err := env.open(cmd.Context(), hosted)
+			world, err := stopping.open(cmd.Context(), env)
 			if err != nil {
 				return err
 			}

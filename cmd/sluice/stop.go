@@ -2,12 +2,14 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-ci/sluice/internal/forge"
 	"github.com/sluice-ci/sluice/internal/text"
+	"github.com/sluice-ci/sluice/runner"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
@@ -19,6 +21,15 @@ func (s *stopping) flags(cmd *cobra.Command) {
 	// Saying no must not fail on a flag typed out of habit.
 	cmd.Flags().BoolP("yes", "y", false, "")
 	_ = cmd.Flags().MarkHidden("yes")
+}
+
+// open reads what a denial or a revocation must name.
+func (*stopping) open(ctx context.Context, env *env) (*runner.World, error) {
+	world, err := env.open(ctx, hosted)
+	if err != nil && !errors.Is(err, errNoRemote) {
+		err = fmt.Errorf("nothing is stopped: %w\nhint: `sluice halt` works whatever state the repository is in", err)
+	}
+	return world, err
 }
 
 func (s *stopping) file(ctx context.Context, env *env, issues forge.Issues, what stop.Stop, title, meaning string) error {

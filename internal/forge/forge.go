@@ -83,6 +83,8 @@ type Issues interface {
 	Comments(ctx context.Context, number int) ([]Comment, error)
 	CreateComment(ctx context.Context, number int, body string) error
 	EditComment(ctx context.Context, id int64, body string) error
+	// Posts lists the issues, pull requests and comments that were written since then.
+	Posts(ctx context.Context, since time.Time) ([]Post, error)
 }
 
 // A Repo is the repository as the forge describes it.
@@ -144,6 +146,13 @@ type Issue struct {
 // HasLabel ignores letter case, as people do.
 func (i Issue) HasLabel(label string) bool {
 	return slices.ContainsFunc(i.Labels, func(l string) bool { return strings.EqualFold(l, label) })
+}
+
+// A Post is an issue, a pull request or a comment.
+type Post struct {
+	By   policy.Person
+	At   time.Time
+	Body string
 }
 
 // A Comment is a comment on an issue or a pull request.

@@ -10,9 +10,19 @@ func commentRoutes() []route {
 	const issues = "/repos/{owner}/{repo}/issues"
 	return []route{
 		{"GET " + issues + "/{issue_number}/comments", http.StatusOK, func(c *call) (any, error) { return page(c, c.issue.comments, c.commentJSON) }},
+		{"GET " + issues + "/comments", http.StatusOK, listAllComments},
 		{"POST " + issues + "/{issue_number}/comments", http.StatusCreated, createComment},
 		{"PATCH " + issues + "/comments/{comment_id}", http.StatusOK, editComment},
 	}
+}
+
+// listAllComments ignores since, which only makes the list shorter.
+func listAllComments(c *call) (any, error) {
+	var all []object
+	for _, c.issue = range c.repo.issues {
+		all = append(all, each(c.issue.comments, c.commentJSON)...)
+	}
+	return page(c, all, func(o object) object { return o })
 }
 
 func (c *call) commentBody() (string, error) {

@@ -27,6 +27,7 @@ type Forge struct {
 	issues  []*issue
 	pulls   []*forge.Pull
 	threads map[int][]forge.Comment
+	posts   []forge.Post
 	// updates is the default branch's record, oldest first.
 	updates  []forge.Update
 	rewrites map[string][]forge.Update

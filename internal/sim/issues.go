@@ -103,6 +103,7 @@ func (c *client) CreateComment(ctx context.Context, number int, body string) err
 	return c.tell(ctx, "CreateComment", func() error {
 		id := int64(number)<<20 + int64(len(c.threads[number]))
 		c.threads[number] = append(c.threads[number], forge.Comment{ID: id, Author: c.self, Body: body})
+		c.posts = append(c.posts, forge.Post{By: c.self, At: c.now(), Body: body})
 		return nil
 	})
 }
