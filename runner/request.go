@@ -152,7 +152,7 @@ func (w *World) Explain(d *policy.Decision) []render.Section {
 		if job.Pending != nil && job.Pending.ID == scope.Result {
 			notes = append(notes, fmt.Sprintf("Releases the result of %s from %s to the jobs that need it, without running it again.", scope.Name, policy.Stamp(job.Pending.At)))
 			if job.Last.Digest != w.Code.Digest(scope.Name) {
-				notes = append(notes, fmt.Sprintf("The code of %s has changed since: this result is that of digest %s. To have it made anew, deny it.", scope.Name, policy.Short(job.Last.Digest)))
+				notes = append(notes, fmt.Sprintf("The code of %s has changed since: this result is that of digest %s. If you deny it, the job is free to make another.", scope.Name, policy.Short(job.Last.Digest)))
 			}
 		}
 		if claim := job.Claim; claim != nil && claim.ID == scope.Claim && scope.Outcome == policy.Sent {

@@ -48,7 +48,9 @@ func (o *outcome) settle(tx *receipts.Tx) {
 		state.Handoff = nil
 	}
 	end(state, receipts.Ending{Status: entry.Status, At: now, Summary: joined(entry.Cause, entry.Summary), Digest: entry.Digest})
-	if !entry.Status.Bad() {
+	if entry.Reason == policy.Blocked {
+		state.Reply = "" // A question is no result, so a fresh job is due again once it has its answer.
+	} else if !entry.Status.Bad() {
 		state.Settled, state.Failures, state.Reply = now, 0, ""
 	} else if !keepSlot {
 		state.Failures++
