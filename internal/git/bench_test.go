@@ -2,6 +2,8 @@ package git
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"testing"
 )
 
@@ -17,10 +19,10 @@ func BenchmarkRead3000PackedFiles(b *testing.B) {
 }
 
 func BenchmarkFetchAndRead3000Files(b *testing.B) {
-	server := newBackend(b)
-	tip := history(server.Dir, 3000, 1)
+	server := newRepo(b, "--bare")
+	tip := history(server, 3000, 1)
 	server.Git("repack", "-adfq")
-	pack := must(must(Dial(server.url, "")).(*smart).fetchPack(b.Context(), FetchRequest{Wants: []string{tip}}))
+	pack := must(os.ReadFile(must(filepath.Glob(filepath.Join(server.Path, "objects", "pack", "*.pack")))[0]))
 	for b.Loop() {
 		s := NewStore()
 		check(s.db.AddPack(pack))

@@ -6,7 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/storer"
+	"github.com/go-git/go-git/v5/storage/filesystem"
+	"github.com/go-git/go-git/v5/storage/filesystem/dotgit"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // A Checkout is a repository on disk. Nothing writes to it through this type.
@@ -16,7 +21,8 @@ type Checkout struct {
 	commonDir string // holds the rest; differs in a linked worktree
 	bare      bool
 	config    config
-	disk      *odb.Disk
+	refs      storer.ReferenceStorer
+	disk      *objects.Disk
 	store     *Store
 }
 
@@ -37,7 +43,8 @@ func Open(dir string) (*Checkout, error) {
 	}
 }
 
-// openAt returns nil if root is not itself a repository.
+// openAt returns nil if root is not itself a repository. go-git's PlainOpen
+// refuses a sparse checkout, and takes no options for its storage.
 func openAt(root string) (*Checkout, error) {
 	c := &Checkout{root: root, gitDir: filepath.Join(root, ".git")}
 	if found, err := os.Stat(c.gitDir); err == nil && !found.IsDir() {
@@ -63,10 +70,11 @@ func openAt(root string) (*Checkout, error) {
 	if err := c.readConfig(); err != nil {
 		return nil, err
 	}
-	if c.disk, err = odb.OpenDisk(filepath.Join(c.commonDir, "objects")); err != nil {
+	if c.disk, err = objects.OpenDisk(filepath.Join(c.commonDir, "objects")); err != nil {
 		return nil, err
 	}
-	c.store = &Store{odb.New(c.disk)}
+	c.refs = filesystem.NewStorage(dotgit.NewRepositoryFilesystem(objects.GitDir(c.gitDir), objects.GitDir(c.commonDir)), nil)
+	c.store = &Store{objects.New(c.disk)}
 	return c, nil
 }
 
@@ -119,9 +127,9 @@ func (c *Checkout) Origin() string {
 
 // Branch is the current branch, even before its first commit, or "" if there is none.
 func (c *Checkout) Branch() string {
-	head, _ := os.ReadFile(filepath.Join(c.gitDir, "HEAD")) // Resolve reports an unreadable HEAD
-	if branch, ok := strings.CutPrefix(strings.TrimSpace(string(head)), "ref: "+heads); ok {
-		return branch
+	// Resolve reports an unreadable HEAD.
+	if head, err := c.refs.Reference(plumbing.HEAD); err == nil && head.Target().IsBranch() {
+		return strings.TrimPrefix(head.Target().String(), heads)
 	}
 	return ""
 }

@@ -11,7 +11,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 )
 
 // files is the fs.FS behind both Tree and WorkTree. A path is found through
@@ -33,7 +34,7 @@ type node struct {
 	parent *node
 	name   string
 	mode   fs.FileMode
-	id     odb.ID // zero for what is read from disk
+	id     plumbing.Hash // zero for what is read from disk
 	dir    *listing
 }
 
@@ -42,7 +43,7 @@ type listing struct {
 	nodes []node // sorted by name; nil until read
 }
 
-func newFiles(s source, tree odb.ID) files {
+func newFiles(s source, tree plumbing.Hash) files {
 	return files{s, &node{source: s, name: ".", mode: fs.ModeDir | 0o755, id: tree, dir: &listing{}}}
 }
 
@@ -215,15 +216,15 @@ func (d *openDir) ReadDir(n int) ([]fs.DirEntry, error) {
 	return entries, nil
 }
 
-func fileMode(mode uint32) fs.FileMode {
+func fileMode(mode filemode.FileMode) fs.FileMode {
 	switch mode {
-	case odb.ModeTree:
+	case filemode.Dir:
 		return fs.ModeDir | 0o755
-	case odb.ModeSymlink:
+	case filemode.Symlink:
 		return fs.ModeSymlink | 0o777
-	case odb.ModeSubmodule:
+	case filemode.Submodule:
 		return fs.ModeIrregular
-	case odb.ModeExecutable:
+	case filemode.Executable:
 		return 0o755
 	}
 	return 0o644

@@ -9,42 +9,21 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 )
 
-const (
-	maxRedirects = 5
-	// maxSilence ends a request on which no byte has moved.
-	maxSilence = 2 * time.Minute
-)
+// maxSilence ends a request on which no byte has moved.
+const maxSilence = 2 * time.Minute
 
 // An endpoint is a repository's HTTP address, with its credentials.
 type endpoint struct {
-	client         *http.Client
 	home           url.URL // only this scheme and host get the credentials
 	user, password string
 	maxReply       int64
-
-	mu   sync.Mutex
-	base url.URL // where redirects have led
-}
-
-func newEndpoint(u *url.URL, token string) *endpoint {
-	e := &endpoint{home: *u, user: "x-access-token", password: token, maxReply: odb.MaxPack}
-	if token == "" {
-		e.user = u.User.Username()
-		e.password, _ = u.User.Password()
-	}
-	e.home.User, e.home.Path = nil, strings.TrimSuffix(u.Path, "/")
-	e.base = e.home
-	// The client would turn a redirected POST into a GET.
-	e.client = &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	return e
 }
 
 func briefly() []backoff.RetryOption {
@@ -64,77 +43,82 @@ func retry[T any](ctx context.Context, read func() (T, error)) (T, error) {
 	}, briefly()...)
 }
 
-// call posts body to a service, or with a nil body asks what the service offers.
-func (e *endpoint) call(ctx context.Context, service string, body []byte) ([]byte, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
+// An exchange carries the requests of one go-git session. It keeps the reason
+// for a failure, which go-git passes on only as text.
+type exchange struct {
+	*endpoint
+	fault error
+	reply []byte
+}
+
+func (x *exchange) client() transport.Transport { return githttp.NewClient(&http.Client{Transport: x}) }
+
+// RoundTrip adds the credentials, and reads the whole reply within the limits.
+func (x *exchange) RoundTrip(req *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithCancelCause(req.Context())
 	defer cancel(nil)
 	watchdog := time.AfterFunc(maxSilence, func() { cancel(errors.New("it stopped answering")) })
 	defer watchdog.Stop()
-	method, suffix, query := http.MethodPost, "/"+service, ""
-	if body == nil {
-		method, suffix, query = http.MethodGet, "/info/refs", "service="+service
+	if req = req.Clone(ctx); req.Body != nil {
+		req.Body = watched{req.Body, watchdog}
 	}
-	e.mu.Lock()
-	base := e.base
-	e.mu.Unlock()
-	for range maxRedirects {
-		target := url.URL{Scheme: base.Scheme, Host: base.Host, Path: base.Path + suffix, RawQuery: query}
-		req, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
-		if err != nil {
-			return nil, err
-		}
-		if body != nil {
-			req.Body = io.NopCloser(watched{req.Body, watchdog})
-			req.Header.Set("Content-Type", "application/x-"+service+"-request")
-			req.Header.Set("Accept", "application/x-"+service+"-result")
-		}
-		req.Header.Set("User-Agent", "git/2.0 (sluice)") // some servers route on the prefix
-		if service == uploadPack {
-			req.Header.Set("Git-Protocol", "version=2")
-		}
-		if base.Scheme == e.home.Scheme && base.Host == e.home.Host && e.user != "" {
-			req.SetBasicAuth(e.user, e.password)
-		}
-		resp, err := e.client.Do(req)
-		if err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-		}
-		next, err := resp.Location()
-		if err != nil || resp.StatusCode/100 != 3 {
-			defer resp.Body.Close()
-			return e.reply(resp, watchdog)
-		}
-		resp.Body.Close()
-		moved, ok := strings.CutSuffix(next.Path, suffix)
-		if !ok || next.Scheme != base.Scheme && next.Scheme != "https" {
-			return nil, fmt.Errorf("%w: %s redirects to a sign-in page or an insecure address", ErrDenied, &e.home)
-		}
-		base = url.URL{Scheme: next.Scheme, Host: next.Host, Path: moved}
-		e.mu.Lock()
-		e.base = base
-		e.mu.Unlock()
+	req.Header.Set("User-Agent", "git/2.0 (sluice)") // some servers route on the prefix
+	if req.URL.Scheme == x.home.Scheme && strings.EqualFold(req.URL.Host, x.home.Host) && x.user != "" {
+		req.SetBasicAuth(x.user, x.password)
 	}
-	return nil, fmt.Errorf("%s redirects too often", &e.home)
+	resp, err := http.DefaultTransport.RoundTrip(req)
+	if err == nil {
+		defer resp.Body.Close()
+		if x.fault = x.status(resp); x.fault != nil {
+			return nil, x.fault
+		}
+		x.reply, err = io.ReadAll(io.LimitReader(watched{resp.Body, watchdog}, x.maxReply+1))
+	}
+	switch {
+	case err != nil:
+		x.fault = fmt.Errorf("%w: %s: %w", ErrUnreachable, &x.home, err)
+	case int64(len(x.reply)) > x.maxReply:
+		x.fault = fmt.Errorf("one fetch from %s is over the limit of %d MiB", &x.home, x.maxReply>>20)
+	default:
+		resp.Body = io.NopCloser(bytes.NewReader(x.reply))
+		return resp, nil
+	}
+	return nil, x.fault
 }
 
-func (e *endpoint) reply(resp *http.Response, watchdog *time.Timer) ([]byte, error) {
+func (e *endpoint) status(resp *http.Response) error {
 	status := fmt.Sprintf("%s answered %d %s", &e.home, resp.StatusCode, http.StatusText(resp.StatusCode))
 	switch code := resp.StatusCode; {
 	case code >= 500 || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout:
-		return nil, fmt.Errorf("%w: %s", ErrUnreachable, status)
+		return fmt.Errorf("%w: %s", ErrUnreachable, status)
 	case code == http.StatusUnauthorized || code == http.StatusForbidden || code == http.StatusNotFound:
-		return nil, fmt.Errorf("%w: %s\nhint: check the address, and that the token may read and write this repository's contents", ErrDenied, status)
-	case code != http.StatusOK:
-		return nil, errors.New(status)
+		return fmt.Errorf("%w: %s\nhint: check the address, and that the token may read and write this repository's contents", ErrDenied, status)
+	case code != http.StatusOK && code/100 != 3:
+		return errors.New(status)
 	}
-	data, err := io.ReadAll(io.LimitReader(watched{resp.Body, watchdog}, e.maxReply+1))
-	if err != nil {
-		return nil, fmt.Errorf("%w: read from %s: %w", ErrUnreachable, &e.home, err)
+	return nil
+}
+
+// explain gives a class to an error of the session.
+func (x *exchange) explain(err error) error {
+	if err == nil || x.fault != nil {
+		return x.fault
 	}
-	if int64(len(data)) > e.maxReply {
-		return nil, fmt.Errorf("one fetch from %s is over the limit of %d MiB", &e.home, e.maxReply>>20)
+	start := string(x.reply[:min(len(x.reply), 2000)])
+	switch said := x.quote(err.Error()); {
+	case strings.Contains(err.Error(), "http redirect"):
+		return fmt.Errorf("%w: %s redirects to a sign-in page, to an insecure address or too often", ErrDenied, &x.home)
+	case strings.Contains(said, "not our ref") || strings.Contains(said, "not valid"):
+		return fmt.Errorf("%w from %s: %s", ErrMissing, &x.home, said)
+	case strings.Contains(start, "ERR "):
+		return fmt.Errorf("%w: %s", ErrDenied, said)
+	case strings.Contains(start, "object-format=sha256"):
+		return fmt.Errorf("%s uses sha256 object names, and Sluice reads only SHA-1 repositories", &x.home)
+	case strings.Trim(start[:min(len(start), 4)], "0123456789abcdef") != "":
+		return fmt.Errorf("%s does not answer as a git server does\nhint: check the address", &x.home)
+	default:
+		return fmt.Errorf("%w: the reply from %s ended early: %s", ErrUnreachable, &x.home, said)
 	}
-	return data, nil
 }
 
 // quote makes the server's words safe for an error.
@@ -147,11 +131,11 @@ func (e *endpoint) quote(said string) string {
 
 // watched puts off a timer whenever bytes move.
 type watched struct {
-	io.Reader
+	io.ReadCloser
 	timer *time.Timer
 }
 
 func (w watched) Read(p []byte) (int, error) {
 	w.timer.Reset(maxSilence)
-	return w.Reader.Read(p)
+	return w.ReadCloser.Read(p)
 }

@@ -10,8 +10,9 @@ import (
 	"strings"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/go-git/go-git/v5/plumbing"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // local is a Transport to a repository on disk. It runs no hooks.
@@ -33,27 +34,27 @@ func dialLocal(dir string) (Transport, error) {
 }
 
 func (l local) Refs(ctx context.Context) (Refs, error) {
-	// Loose refs first: git pack-refs writes the packed file before it removes them.
+	all, err := l.refs.IterReferences()
+	if err != nil {
+		return Refs{}, fmt.Errorf("read the branches of %s: %w", l.root, err)
+	}
 	refs := Refs{l.Branch(), map[string]string{}}
-	err := fs.WalkDir(os.DirFS(l.commonDir), strings.TrimSuffix(heads, "/"), func(name string, e fs.DirEntry, err error) error {
-		if err != nil || e.IsDir() {
-			return err
+	err = all.ForEach(func(ref *plumbing.Reference) error {
+		branch, ok := strings.CutPrefix(ref.Name().String(), heads)
+		if !ok {
+			return nil
 		}
-		hash, err := l.ref(name, 0)
-		if hash != "" {
-			refs.Branches[strings.TrimPrefix(name, heads)] = hash
+		id := ref.Hash()
+		if ref.Type() == plumbing.SymbolicReference {
+			if id, err = l.ref(ref.Name().String()); err != nil || id.IsZero() {
+				return err
+			}
+		} else if id.IsZero() {
+			return fmt.Errorf("the branch %s of %s is damaged; run git fsck", branch, l.root)
 		}
-		return err
+		refs.Branches[branch] = id.String()
+		return nil
 	})
-	if err != nil && exists(l.commonDir, heads) {
-		return Refs{}, err
-	}
-	packed, err := l.packedRefs(heads)
-	for name, hash := range packed {
-		if name = strings.TrimPrefix(name, heads); refs.Branches[name] == "" {
-			refs.Branches[name] = hash
-		}
-	}
 	return refs, errors.Join(err, ctx.Err())
 }
 
@@ -75,7 +76,7 @@ func (l local) Push(ctx context.Context, from *Store, branch, old, new string) e
 	if l.Branch() == branch && !l.config.enabled("core.bare", l.bare) {
 		return fmt.Errorf("%w: %s is checked out in %s", ErrDenied, branch, l.root)
 	}
-	if err := u.deliver(odb.New(l.disk), l.disk.Write); err != nil {
+	if err := u.deliver(objects.New(l.disk), l.disk.Write); err != nil {
 		return err
 	}
 	file := filepath.Join(l.commonDir, filepath.FromSlash(heads+branch))
@@ -84,8 +85,8 @@ func (l local) Push(ctx context.Context, from *Store, branch, old, new string) e
 		return err
 	}
 	_, err = lock.WriteString(new + "\n")
-	now, errRead := l.ref(heads+branch, 0)
-	if err = errors.Join(err, errRead, lock.Sync(), lock.Close()); err == nil && now != old {
+	now, errRead := l.Refs(ctx)
+	if err = errors.Join(err, errRead, lock.Sync(), lock.Close()); err == nil && now.Branches[branch] != old {
 		err = movedError(branch)
 	}
 	if err == nil {
@@ -97,7 +98,8 @@ func (l local) Push(ctx context.Context, from *Store, branch, old, new string) e
 	return err
 }
 
-// lockFile takes the lock that git itself takes on a ref.
+// lockFile takes the lock that git itself takes on a ref. go-git takes another
+// kind, and writes the ref in place.
 func lockFile(ctx context.Context, file string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(file), 0o777); err != nil {
 		return nil, err

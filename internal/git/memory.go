@@ -5,7 +5,7 @@ import (
 	"maps"
 	"sync"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
 )
 
 // Memory is a bare repository in memory, and a Transport to itself.
@@ -70,7 +70,7 @@ func (m *Memory) Push(ctx context.Context, from *Store, branch, old, new string)
 	if m.branches[branch] != old {
 		return movedError(branch)
 	}
-	err = u.deliver(m.store.db, func(o odb.Object) error {
+	err = u.deliver(m.store.db, func(o plumbing.EncodedObject) error {
 		m.store.db.Put(o)
 		return nil
 	})

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // A Remote is a store that fetches what it lacks from one repository.
@@ -46,7 +46,7 @@ func (r *Remote) Offer(commit string) {
 
 // Need makes commits readable with all their files, in one fetch at most.
 func (r *Remote) Need(ctx context.Context, commits ...string) error {
-	err := r.ensure(ctx, commits, 1, odb.Blobs)
+	err := r.ensure(ctx, commits, 1, objects.Blobs)
 	if err == nil {
 		for _, commit := range commits {
 			r.Offer(commit)
@@ -55,13 +55,13 @@ func (r *Remote) Need(ctx context.Context, commits ...string) error {
 	return err
 }
 
-func (r *Remote) lacking(commits []string, level odb.Level) (missing []string, err error) {
+func (s *Store) lacking(commits []string, level objects.Level) (missing []string, err error) {
 	for _, commit := range commits {
-		id, err := odb.ParseID(commit)
+		id, err := objects.ParseHash(commit)
 		if err != nil {
 			return nil, err
 		}
-		if held, err := r.db.Holds(id, level); err != nil {
+		if held, err := s.db.Holds(id, level); err != nil {
 			return nil, err
 		} else if !held && !slices.Contains(missing, commit) {
 			missing = append(missing, commit)
@@ -70,7 +70,7 @@ func (r *Remote) lacking(commits []string, level odb.Level) (missing []string, e
 	return missing, nil
 }
 
-func (r *Remote) ensure(ctx context.Context, commits []string, depth int, level odb.Level) error {
+func (r *Remote) ensure(ctx context.Context, commits []string, depth int, level objects.Level) error {
 	wants, err := r.lacking(commits, level)
 	if err != nil || len(wants) == 0 {
 		return err
@@ -79,10 +79,10 @@ func (r *Remote) ensure(ctx context.Context, commits []string, depth int, level 
 	haves := slices.Clone(r.haves)
 	r.mu.Unlock()
 	haves = slices.DeleteFunc(haves, func(commit string) bool {
-		missing, err := r.lacking([]string{commit}, odb.Blobs)
+		missing, err := r.lacking([]string{commit}, objects.Blobs)
 		return err != nil || len(missing) > 0
 	})
-	req := FetchRequest{Wants: wants, Haves: haves, Depth: depth, NoBlobs: level == odb.Trees}
+	req := FetchRequest{Wants: wants, Haves: haves, Depth: depth, NoBlobs: level == objects.Trees}
 	if err := r.transport.Fetch(ctx, r.Store, req); err != nil {
 		return err
 	}
@@ -95,15 +95,15 @@ func (r *Remote) ensure(ctx context.Context, commits []string, depth int, level 
 // Walk calls fn for tip and its first parents, newest first, until fn wants no
 // more. Each commit's directories are readable; its files may take a Need.
 func (r *Remote) Walk(ctx context.Context, tip string, fn func(Commit) (more bool, err error)) error {
-	return r.walk(ctx, tip, odb.Trees, fn)
+	return r.walk(ctx, tip, objects.Trees, fn)
 }
 
 // WalkWhole is Walk with every file readable.
 func (r *Remote) WalkWhole(ctx context.Context, tip string, fn func(Commit) (more bool, err error)) error {
-	return r.walk(ctx, tip, odb.Blobs, fn)
+	return r.walk(ctx, tip, objects.Blobs, fn)
 }
 
-func (r *Remote) walk(ctx context.Context, hash string, level odb.Level, fn func(Commit) (bool, error)) error {
+func (r *Remote) walk(ctx context.Context, hash string, level objects.Level, fn func(Commit) (bool, error)) error {
 	const minStep, maxStep = 16, 4096
 	for walked := 0; ; walked++ {
 		if err := ctx.Err(); err != nil {

@@ -8,17 +8,19 @@ import (
 	"fmt"
 	"path"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // Errors that callers tell apart, with errors.Is.
 var (
 	// ErrMissing is an object that the store lacks. It never means that a file does not exist.
-	ErrMissing = odb.ErrMissing
+	ErrMissing = objects.ErrMissing
 	// ErrNoRepository is a directory outside any repository.
 	ErrNoRepository = errors.New("not in a git repository")
 	// ErrUnknownRevision is a name that Resolve does not find.
@@ -32,13 +34,13 @@ var (
 )
 
 // A Store holds objects in memory, perhaps over those of a checkout.
-type Store struct{ db *odb.DB }
+type Store struct{ db *objects.DB }
 
 // NewStore returns an empty store.
-func NewStore() *Store { return &Store{odb.New(nil)} }
+func NewStore() *Store { return &Store{objects.New(nil)} }
 
 // Objects is the store's inside, for this package's subpackages.
-func (s *Store) Objects() *odb.DB { return s.db }
+func (s *Store) Objects() *objects.DB { return s.db }
 
 // A Commit is a parsed commit.
 type Commit struct {
@@ -53,7 +55,7 @@ type Commit struct {
 
 // Commit reads a commit.
 func (s *Store) Commit(hash string) (Commit, error) {
-	id, data, err := s.read(hash, odb.KindCommit)
+	id, data, err := s.read(hash, plumbing.CommitObject)
 	if err != nil {
 		return Commit{}, err
 	}
@@ -61,69 +63,46 @@ func (s *Store) Commit(hash string) (Commit, error) {
 	if err != nil {
 		return Commit{}, fmt.Errorf("read commit %s: %w", id, err)
 	}
-	c.Hash = id.String()
 	return c, nil
 }
 
 func parseCommit(data []byte) (Commit, error) {
-	links, err := odb.ParseLinks(data)
+	// go-git, like git, ignores a parent or a person that follows the signature,
+	// yet would read it in the payload. It also joins two signatures into one.
+	header, _, _ := bytes.Cut(data, []byte("\n\n"))
+	if before, _, signed := bytes.Cut(header, []byte("\ngpgsig")); bytes.Count(header, []byte("\ngpgsig ")) > 1 {
+		return Commit{}, errors.New("it has two signatures")
+	} else if signed && !bytes.Contains(before, []byte("\ncommitter ")) {
+		return Commit{}, errors.New("its signature comes before its committer")
+	}
+	parsed, err := object.DecodeCommit(nil, objects.Encoded(plumbing.CommitObject, data))
 	if err != nil {
 		return Commit{}, err
 	}
-	c := Commit{Tree: links.Tree.String(), Payload: make([]byte, 0, len(data))}
-	for _, parent := range links.Parents {
+	c := Commit{
+		Hash: parsed.Hash.String(), Tree: parsed.TreeHash.String(), Message: parsed.Message, Payload: data,
+		AuthorEmail: parsed.Author.Email, AuthorTime: parsed.Author.When.UTC(), Time: parsed.Committer.When.UTC(),
+	}
+	for _, parent := range parsed.ParentHashes {
 		c.Parents = append(c.Parents, parent.String())
 	}
-	inSignature := false
-	for line := range bytes.Lines(data) {
-		if line[0] == '\n' {
-			c.Message = string(data[1:])
-			break
-		}
-		data = data[len(line):]
-		key, value, ok := bytes.Cut(line, []byte(" "))
-		if !ok {
-			return Commit{}, errors.New("a header has no value")
-		}
-		switch string(key) {
-		case "author":
-			c.AuthorEmail, c.AuthorTime = parsePerson(string(value))
-		case "committer":
-			_, c.Time = parsePerson(string(value))
-		case "parent":
-			// Git would ignore it here, yet read it in the payload, once a signature before it is gone.
-			if c.Signature != nil {
-				return Commit{}, errors.New("its signature comes before a parent")
-			}
-		case "gpgsig":
-			if c.Signature != nil {
-				return Commit{}, errors.New("it has two signatures")
-			}
-		}
-		if inSignature = string(key) == "gpgsig" || inSignature && len(key) == 0; inSignature {
-			c.Signature = append(c.Signature, value...)
-		} else {
-			c.Payload = append(c.Payload, line...)
-		}
+	if parsed.PGPSignature != "" {
+		c.Signature = []byte(parsed.PGPSignature)
+		c.Payload, err = payloadOf(parsed)
 	}
-	c.Payload = append(c.Payload, data...)
-	return c, nil
+	return c, err
 }
 
-// parsePerson reads "Name <email> seconds zone". Old histories hold malformed
-// dates, which read as the zero time.
-func parsePerson(line string) (email string, when time.Time) {
-	_, line, _ = strings.Cut(line, "<")
-	email, line, _ = strings.Cut(line, ">")
-	line, _, _ = strings.Cut(strings.TrimSpace(line), " ")
-	if seconds, err := strconv.ParseInt(line, 10, 64); err == nil {
-		when = time.Unix(seconds, 0).UTC()
+func payloadOf(c *object.Commit) ([]byte, error) {
+	o := &plumbing.MemoryObject{}
+	if err := c.EncodeWithoutSignature(o); err != nil {
+		return nil, err
 	}
-	return email, when
+	return objects.Bytes(o)
 }
 
-func (s *Store) read(hash string, kind odb.Kind) (odb.ID, []byte, error) {
-	id, err := odb.ParseID(hash)
+func (s *Store) read(hash string, kind plumbing.ObjectType) (plumbing.Hash, []byte, error) {
+	id, err := objects.ParseHash(hash)
 	if err != nil {
 		return id, nil, err
 	}
@@ -133,31 +112,34 @@ func (s *Store) read(hash string, kind odb.Kind) (odb.ID, []byte, error) {
 
 // Blob returns a file's content by its hash.
 func (s *Store) Blob(hash string) ([]byte, error) {
-	_, data, err := s.read(hash, odb.KindBlob)
-	return bytes.Clone(data), err
+	_, data, err := s.read(hash, plumbing.BlobObject)
+	return data, err
 }
 
 // BlobHash returns the hash that git gives a file of that content.
 func BlobHash(data []byte) string { return blobID(data).String() }
 
-func blobID(data []byte) odb.ID { return odb.Object{Kind: odb.KindBlob, Data: data}.ID() }
+func blobID(data []byte) plumbing.Hash { return plumbing.ComputeHash(plumbing.BlobObject, data) }
 
-// optionalID reads "" as the zero ID.
-func optionalID(hash string) (odb.ID, error) {
+// optionalID reads "" as the zero hash.
+func optionalID(hash string) (plumbing.Hash, error) {
 	if hash == "" {
-		return odb.ID{}, nil
+		return plumbing.ZeroHash, nil
 	}
-	return odb.ParseID(hash)
+	return objects.ParseHash(hash)
 }
 
-// treeOf returns a commit's tree, or the zero ID for "".
-func (s *Store) treeOf(commit string) (odb.ID, error) {
+// treeOf returns a commit's tree, or the zero hash for "".
+func (s *Store) treeOf(commit string) (plumbing.Hash, error) {
 	id, err := optionalID(commit)
 	if err != nil || commit == "" {
-		return odb.ID{}, err
+		return plumbing.ZeroHash, err
 	}
-	links, err := s.db.Links(id)
-	return links.Tree, err
+	links, err := s.db.Commit(id)
+	if err != nil {
+		return plumbing.ZeroHash, err
+	}
+	return links.TreeHash, nil
 }
 
 // Diff lists, in order, the files that differ between two commits in content
@@ -169,15 +151,15 @@ func (s *Store) Diff(from, to string) ([]string, error) {
 		return nil, err
 	}
 	var paths []string
-	var walk func(dir string, a, b odb.ID, nesting int) error
-	walk = func(dir string, a, b odb.ID, nesting int) error {
-		if nesting > odb.MaxNesting {
-			return odb.ErrNesting
+	var walk func(dir string, a, b plumbing.Hash, nesting int) error
+	walk = func(dir string, a, b plumbing.Hash, nesting int) error {
+		if nesting > objects.MaxNesting {
+			return objects.ErrNesting
 		}
-		return s.db.Differences(a, b, func(before, after odb.Entry) error {
+		return s.db.Differences(a, b, func(before, after object.TreeEntry) error {
 			name := path.Join(dir, max(before.Name, after.Name))
-			if before.Mode == odb.ModeTree || after.Mode == odb.ModeTree {
-				return walk(name, before.ID, after.ID, nesting+1)
+			if before.Mode == filemode.Dir || after.Mode == filemode.Dir {
+				return walk(name, before.Hash, after.Hash, nesting+1)
 			}
 			paths = append(paths, name)
 			return nil

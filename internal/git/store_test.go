@@ -13,9 +13,12 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
 	"pgregory.net/rapid"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 	"github.com/sluice-ci/sluice/internal/testenv"
 )
 
@@ -39,11 +42,11 @@ func TestTreeIsAFileSystem(t *testing.T) {
 func TestTreeRefusesNamesThatEscape(t *testing.T) {
 	s := NewStore()
 	for _, names := range [][]string{{".."}, {".GIT"}, {"a/b"}, {"a", "a"}} {
-		var entries []odb.Entry
+		var entries []object.TreeEntry
 		for _, name := range names {
-			entries = append(entries, odb.Entry{Name: name, Mode: odb.ModeFile, ID: blobID(nil)})
+			entries = append(entries, object.TreeEntry{Name: name, Mode: filemode.Regular, Hash: blobID(nil)})
 		}
-		commit := s.db.Put(odb.Object{Kind: odb.KindCommit, Data: []byte("tree " + s.db.Put(odb.EncodeTree(entries)).String() + "\n\n")})
+		commit := s.db.Put(objects.Encoded(plumbing.CommitObject, []byte("tree "+must(s.db.PutTree(entries)).String()+"\n\n")))
 		says(t, errOf(must(s.Tree(commit.String())).ReadDir(".")), "name")
 	}
 }
@@ -135,10 +138,11 @@ func TestGitVerifiesOurSignature(t *testing.T) {
 		AuthorEmail: "r@example.com", AuthorTime: when, Time: when, Signature: signature, Payload: payload,
 	})
 	says(t, errOf(parseCommit([]byte("tree "+hash+"\ngpgsig a\ngpgsig b\n\n"))), "two signatures")
+	says(t, errOf(parseCommit([]byte("tree "+hash+"\ngpgsig a\nparent "+hash+"\n\n"))), "comes before")
 }
 
 func FuzzCommit(f *testing.F) {
-	f.Add([]byte("tree " + BlobHash(nil) + "\nauthor A <a> 1 +0000\ngpgsig a\n b\ncommitter A <a> 1 +0000\n\nMessage\n"))
+	f.Add([]byte("tree " + BlobHash(nil) + "\nauthor A <a> 1 +0000\ncommitter A <a> 1 +0000\ngpgsig a\n b\n\nMessage\n"))
 	f.Add([]byte("tree " + BlobHash(nil) + "\ngpgsig a\nparent " + BlobHash(nil) + "\n\n"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		c, err := parseCommit(data)

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // A Transport reaches another repository.
@@ -34,6 +36,21 @@ type FetchRequest struct {
 	Haves   []string // commits that the store holds whole, with or without their ancestors
 	Depth   int      // generations, counting the wanted ones; 0 for all
 	NoBlobs bool     // leave files out, if the server can
+}
+
+func (req FetchRequest) level() objects.Level {
+	if req.NoBlobs {
+		return objects.Trees
+	}
+	return objects.Blobs
+}
+
+func parseHashes(hashes []string) (ids []plumbing.Hash, err error) {
+	ids = make([]plumbing.Hash, len(hashes))
+	for i := 0; i < len(ids) && err == nil; i++ {
+		ids[i], err = objects.ParseHash(hashes[i])
+	}
+	return ids, err
 }
 
 // Dial prepares to reach a repository over HTTP(S), or at a path or file://
@@ -64,8 +81,8 @@ func Dial(address, token string) (Transport, error) {
 
 // An update is a push that is known to be a fast-forward.
 type update struct {
-	db       *odb.DB
-	old, new odb.ID
+	db       *objects.DB
+	old, new plumbing.Hash
 }
 
 func newUpdate(from *Store, branch, old, new string) (u update, err error) {
@@ -73,10 +90,10 @@ func newUpdate(from *Store, branch, old, new string) (u update, err error) {
 		return u, fmt.Errorf("%q is not a valid branch name", branch)
 	}
 	u.db = from.db
-	if u.new, err = odb.ParseID(new); err != nil {
+	if u.new, err = objects.ParseHash(new); err != nil {
 		return u, err
 	}
-	if _, err = u.db.Links(u.new); err != nil {
+	if _, err = u.db.Commit(u.new); err != nil {
 		return u, err
 	}
 	if u.old, err = optionalID(old); err != nil || old == "" {
@@ -92,28 +109,28 @@ func newUpdate(from *Store, branch, old, new string) (u update, err error) {
 
 // objects lists what the update adds to a repository that has old and the
 // commits for which has is true. History that the store lacks is left to it too.
-func (u update) objects(has func(odb.ID) bool) ([]odb.ID, error) {
-	theirs := func(id odb.ID) bool { return id == u.old || has(id) }
-	commits, err := u.db.Ancestry([]odb.ID{u.new}, 0, func(id odb.ID) bool { return !u.db.Has(id) || theirs(id) })
+func (u update) objects(has func(plumbing.Hash) bool) ([]plumbing.Hash, error) {
+	theirs := func(id plumbing.Hash) bool { return id == u.old || has(id) }
+	commits, err := u.db.Ancestry([]plumbing.Hash{u.new}, 0, func(id plumbing.Hash) bool { return !u.db.Has(id) || theirs(id) })
 	if err != nil {
 		return nil, err
 	}
-	selection := odb.Selection{DB: u.db, Level: odb.Blobs}
-	err = selection.History(commits, theirs, odb.ID{})
-	return selection.IDs, err
+	selection := objects.Selection{DB: u.db, Level: objects.Blobs}
+	err = selection.History(commits, theirs, plumbing.ZeroHash)
+	return selection.Hashes, err
 }
 
 // deliver hands put what the update adds to db, with commits after their
 // content, so that an interruption leaves no commit that lacks a part.
-func (u update) deliver(db *odb.DB, put func(odb.Object) error) error {
+func (u update) deliver(db *objects.DB, put func(plumbing.EncodedObject) error) error {
 	ids, err := u.objects(db.Has)
 	if err != nil {
 		return err
 	}
-	var commits []odb.Object
+	var commits []plumbing.EncodedObject
 	for _, id := range ids {
-		o, err := u.db.Get(id)
-		if o.Kind == odb.KindCommit {
+		o, err := u.db.Get(id, plumbing.AnyObject)
+		if err == nil && o.Type() == plumbing.CommitObject {
 			commits = append(commits, o)
 		} else if err == nil {
 			err = put(o)
@@ -135,24 +152,17 @@ func movedError(branch string) error {
 }
 
 // copyCommits is Fetch between two stores.
-func copyCommits(from, into *odb.DB, req FetchRequest) error {
-	level := odb.Blobs
-	if req.NoBlobs {
-		level = odb.Trees
+func copyCommits(from, into *objects.DB, req FetchRequest) error {
+	wants, err := parseHashes(req.Wants)
+	for i := 0; i < len(wants) && err == nil; i++ {
+		_, err = from.Commit(wants[i])
 	}
-	wants := make([]odb.ID, len(req.Wants))
-	for i, hash := range req.Wants {
-		var err error
-		if wants[i], err = odb.ParseID(hash); err == nil {
-			_, err = from.Links(wants[i])
-		}
-		if err != nil {
-			return err
-		}
+	if err != nil {
+		return err
 	}
-	commits, err := from.Ancestry(wants, req.Depth, func(id odb.ID) bool { return !from.Has(id) })
+	commits, err := from.Ancestry(wants, req.Depth, func(id plumbing.Hash) bool { return !from.Has(id) })
 	for i := 0; i < len(commits) && err == nil; i++ {
-		err = into.Copy(from, commits[i], level)
+		err = into.Copy(from, commits[i], req.level())
 	}
 	return err
 }

@@ -164,7 +164,7 @@ func TestEachStepIsOneSmallRequest(t *testing.T) {
 	b.Git("update-ref", "refs/pull/1/head", tip)
 	reader, writer := b.remote(), b.remote()
 	must(reader.Refs(ctx))
-	b.cost(1, 250)
+	b.cost(1, 600)
 	check(reader.Need(ctx, tip))
 	check(reader.Need(ctx, tip))
 	b.cost(1, 100_000)
@@ -181,14 +181,17 @@ func TestEachStepIsOneSmallRequest(t *testing.T) {
 	b.cost(1, 1000)
 
 	check(reader.Walk(ctx, next, func(Commit) (bool, error) { return true, nil }))
-	b.cost(4, 120_000) // what the server offers, and three growing steps
+	b.cost(3, 120_000) // three growing steps
 }
 
 func TestCheckoutSavesAFetchOnlyIfWhole(t *testing.T) {
 	ctx, b := t.Context(), newBackend(t)
 	tip := history(b.Dir, 300, 3)
 	over := func(options ...string) *Remote {
-		return NewRemote(must(Dial(b.url, "")), must(Open(gittest.Clone(t, "file://"+b.Path, options...).Path)).Store())
+		r := NewRemote(must(Dial(b.url, "")), must(Open(gittest.Clone(t, "file://"+b.Path, options...).Path)).Store())
+		must(r.Refs(ctx))
+		b.cost(1, 600)
+		return r
 	}
 	shallow := over("--depth=1")
 	check(shallow.Need(ctx, tip))
@@ -228,6 +231,7 @@ func TestFaults(t *testing.T) {
 		{"rate limit", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(429) }, ErrUnreachable, 4},
 		{"dropped", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, ErrUnreachable, 4},
 		{"cut short", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "0032abc") }, ErrUnreachable, 4},
+		{"empty", func(http.ResponseWriter, *http.Request) {}, ErrUnreachable, 4},
 		{"bad token", func(w http.ResponseWriter, _ *http.Request) { http.Error(w, token, http.StatusUnauthorized) }, ErrDenied, 1},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -260,12 +264,17 @@ func TestFaults(t *testing.T) {
 	is(t, err, ErrDenied)
 	says(t, err, "protected branch")
 
-	old := listen(t, func(w http.ResponseWriter, r *http.Request) {
-		r.Header.Del("Git-Protocol")
-		b.handler.ServeHTTP(w, r)
+	sha256 := newBackend(t, "--object-format=sha256")
+	history(sha256.Dir, 1, 1)
+	says(t, errOf(sha256.remote().Refs(t.Context())), "only SHA-1")
+	page := listen(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/login" && strings.HasPrefix(r.URL.Path, "/private") {
+			http.Redirect(w, r, "/login", http.StatusFound)
+		}
+		fmt.Fprint(w, "<html>Sign in</html>")
 	})
-	says(t, errOf(must(Dial(old, "")).Refs(t.Context())), "version 2")
-	says(t, errOf(newBackend(t, "--object-format=sha256").remote().Refs(t.Context())), "only SHA-1")
+	says(t, errOf(must(Dial(page, "")).Refs(t.Context())), "check the address")
+	is(t, errOf(must(Dial(page+"/private", "")).Refs(t.Context())), ErrDenied)
 	says(t, errOf(Dial("git@forge.example:o/r.git", "")), "https://")
 }
 
@@ -280,9 +289,9 @@ func TestTokenFollowsRedirectsOnlyAtHome(t *testing.T) {
 	}
 	away := listen(t, serve)
 	home := listen(t, func(w http.ResponseWriter, r *http.Request) {
-		if rest, ok := strings.CutPrefix(r.URL.Path, "/renamed"); ok {
+		if rest, ok := strings.CutPrefix(r.RequestURI, "/renamed"); ok {
 			http.Redirect(w, r, rest, http.StatusMovedPermanently)
-		} else if rest, ok := strings.CutPrefix(r.URL.Path, "/away"); ok {
+		} else if rest, ok := strings.CutPrefix(r.RequestURI, "/away"); ok {
 			http.Redirect(w, r, away+rest, http.StatusTemporaryRedirect)
 		} else {
 			serve(w, r)
@@ -294,6 +303,11 @@ func TestTokenFollowsRedirectsOnlyAtHome(t *testing.T) {
 			equal(t, must(r.Refs(t.Context())).Branches["main"], tip)
 			equal(t, got.Load().(string), want)
 		}
+		s := NewStore()
+		check(r.Fetch(t.Context(), s, FetchRequest{Wants: []string{tip}}))
+		equal(t, got.Load().(string), want)
+		check(r.Push(t.Context(), s, path[1:], "", write(s, tip)))
+		equal(t, got.Load().(string), want)
 	}
 }
 

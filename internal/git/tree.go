@@ -1,12 +1,13 @@
 package git
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
 	"strings"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // A Tree is a commit's files as an fs.FS. A file is 0644 or 0755, a link is
@@ -15,15 +16,15 @@ type Tree struct{ files }
 
 // Tree returns the files of a commit.
 func (s *Store) Tree(commit string) (*Tree, error) {
-	id, err := odb.ParseID(commit)
+	id, err := objects.ParseHash(commit)
 	if err != nil {
 		return nil, err
 	}
-	links, err := s.db.Links(id)
+	links, err := s.db.Commit(id)
 	if err != nil {
 		return nil, err
 	}
-	return &Tree{newFiles(stored{s.db}, links.Tree)}, nil
+	return &Tree{newFiles(stored{s.db}, links.TreeHash)}, nil
 }
 
 // Hash returns the object id of a file or a directory.
@@ -36,7 +37,7 @@ func (t *Tree) Hash(name string) (string, error) {
 }
 
 // stored is the source of files that are git objects.
-type stored struct{ db *odb.DB }
+type stored struct{ db *objects.DB }
 
 func (s stored) list(dir *node) ([]node, error) {
 	entries, err := s.db.Tree(dir.id)
@@ -46,14 +47,13 @@ func (s stored) list(dir *node) ([]node, error) {
 		if e.Name == "." || e.Name == ".." || strings.Contains(e.Name, "/") || strings.EqualFold(e.Name, ".git") {
 			return nil, fmt.Errorf("tree %s holds the forbidden name %q", dir.id, e.Name)
 		}
-		nodes[i] = node{name: e.Name, mode: fileMode(e.Mode), id: e.ID}
+		nodes[i] = node{name: e.Name, mode: fileMode(e.Mode), id: e.Hash}
 	}
 	return nodes, err
 }
 
 func (s stored) read(file *node) ([]byte, error) {
-	data, err := s.db.Read(file.id, odb.KindBlob)
-	return bytes.Clone(data), err
+	return s.db.Read(file.id, plumbing.BlobObject)
 }
 
 // stat reads the blob only when asked for its size, which is 0 if that fails.
@@ -62,7 +62,7 @@ func (s stored) stat(n *node) (fs.FileInfo, error) {
 		if !n.mode.IsRegular() {
 			return 0
 		}
-		data, _ := s.db.Read(n.id, odb.KindBlob)
+		data, _ := s.db.Read(n.id, plumbing.BlobObject)
 		return int64(len(data))
 	}}, nil
 }

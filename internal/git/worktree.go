@@ -13,10 +13,11 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 	"github.com/go-git/go-git/v5/plumbing/format/index"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
 	"github.com/sluice-ci/sluice/internal/text"
 )
 
@@ -47,7 +48,7 @@ type ignoreRules struct {
 // PlainTree returns the files of a directory that git does not manage.
 func PlainTree(dir string) *WorkTree {
 	disk := &onDisk{root: dir}
-	return &WorkTree{newFiles(disk, odb.ID{}), disk}
+	return &WorkTree{newFiles(disk, plumbing.ZeroHash), disk}
 }
 
 // WorkTree returns the checkout's files as they are now.
@@ -68,12 +69,12 @@ func (c *Checkout) WorkTree() (*WorkTree, error) {
 		d.index[e.Name] = e
 		dir := path.Dir(e.Name)
 		if e.SkipWorktree {
-			d.sparse[dir] = append(d.sparse[dir], node{name: path.Base(e.Name), mode: fileMode(uint32(e.Mode)), id: odb.ID(e.Hash)})
+			d.sparse[dir] = append(d.sparse[dir], node{name: path.Base(e.Name), mode: fileMode(e.Mode), id: e.Hash})
 		}
 		for ; dir != "." && dir != "/" && (!w.Tracked(dir) || e.SkipWorktree && !sparseDirs[dir]); dir = path.Dir(dir) {
 			if d.index[dir] = nil; e.SkipWorktree {
 				sparseDirs[dir] = true
-				d.sparse[path.Dir(dir)] = append(d.sparse[path.Dir(dir)], node{name: path.Base(dir), mode: fileMode(odb.ModeTree)})
+				d.sparse[path.Dir(dir)] = append(d.sparse[path.Dir(dir)], node{name: path.Base(dir), mode: fileMode(filemode.Dir)})
 			}
 		}
 	}
@@ -156,8 +157,8 @@ func (d *onDisk) list(dir *node) ([]node, error) {
 			continue
 		}
 		n := node{name: e.Name(), mode: e.Type()}
-		if indexed != nil && (indexed.Mode == odb.ModeSubmodule || indexed.Mode == odb.ModeSymlink && d.indexMode) {
-			n.mode = fileMode(uint32(indexed.Mode))
+		if indexed != nil && (indexed.Mode == filemode.Submodule || indexed.Mode == filemode.Symlink && d.indexMode) {
+			n.mode = fileMode(indexed.Mode)
 		}
 		nodes = append(nodes, n)
 	}
@@ -174,12 +175,12 @@ func (r ignoreRules) ignore(name []string, isDir bool) bool {
 }
 
 func (d *onDisk) read(file *node) ([]byte, error) {
-	if file.id != (odb.ID{}) {
+	if !file.id.IsZero() {
 		return d.stored.read(file)
 	}
 	data, err := os.ReadFile(d.file(file))
 	if e := d.index[file.path()]; e != nil && bytes.Contains(data, []byte("\r\n")) {
-		if committed := bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")); blobID(committed) == odb.ID(e.Hash) {
+		if committed := bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")); blobID(committed) == e.Hash {
 			return committed, err
 		}
 	}
@@ -189,9 +190,9 @@ func (d *onDisk) read(file *node) ([]byte, error) {
 // stat gives a file's size on disk, before line endings are converted back.
 func (d *onDisk) stat(n *node) (fs.FileInfo, error) {
 	if n.IsDir() {
-		return info{n, fileMode(odb.ModeTree), func() int64 { return 0 }}, nil
+		return info{n, fileMode(filemode.Dir), func() int64 { return 0 }}, nil
 	}
-	if n.id != (odb.ID{}) || !n.mode.IsRegular() {
+	if !n.id.IsZero() || !n.mode.IsRegular() {
 		return d.stored.stat(n)
 	}
 	real, err := os.Lstat(d.file(n))
@@ -201,10 +202,10 @@ func (d *onDisk) stat(n *node) (fs.FileInfo, error) {
 	executable := real.Mode()&0o100 != 0
 	if d.indexMode {
 		e := d.index[n.path()]
-		executable = e != nil && e.Mode == odb.ModeExecutable
+		executable = e != nil && e.Mode == filemode.Executable
 	}
 	if executable {
-		return info{n, fileMode(odb.ModeExecutable), real.Size}, nil
+		return info{n, fileMode(filemode.Executable), real.Size}, nil
 	}
-	return info{n, fileMode(odb.ModeFile), real.Size}, nil
+	return info{n, fileMode(filemode.Regular), real.Size}, nil
 }

@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -11,7 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // A NewCommit describes a commit to write.
@@ -48,40 +51,45 @@ func (s *Store) Write(c NewCommit) (string, error) {
 	if err == nil {
 		tree, err = s.edit(tree, "", slices.Sorted(maps.Keys(c.Changes)), c.Changes)
 	}
+	if err == nil && tree.IsZero() {
+		tree, err = s.db.PutTree(nil)
+	}
 	if err != nil {
 		return "", err
 	}
-	if tree == (odb.ID{}) {
-		tree = s.db.Put(odb.EncodeTree(nil))
-	}
-	header := "tree " + tree.String() + "\n"
+	person := object.Signature{Name: c.Author, Email: c.Email, When: c.Time.UTC()}
+	commit := &object.Commit{TreeHash: tree, Author: person, Committer: person, Message: strings.TrimSuffix(c.Message, "\n") + "\n"}
 	for _, parent := range []string{c.Parent, c.Merge} {
-		if parent != "" {
-			header += "parent " + parent + "\n"
+		if id, err := optionalID(parent); err != nil {
+			return "", err
+		} else if parent != "" {
+			commit.ParentHashes = append(commit.ParentHashes, id)
 		}
 	}
-	person := fmt.Sprintf("%s <%s> %d +0000\n", c.Author, c.Email, max(c.Time.Unix(), 0))
-	header += "author " + person + "committer " + person
-	body := "\n" + strings.TrimSuffix(c.Message, "\n") + "\n"
 	if c.Sign != nil {
-		signature, err := c.Sign([]byte(header + body))
+		payload, err := payloadOf(commit)
+		if err != nil {
+			return "", err
+		}
+		signature, err := c.Sign(payload)
 		if err != nil {
 			return "", fmt.Errorf("sign the commit: %w", err)
 		}
-		header += "gpgsig " + strings.ReplaceAll(strings.TrimSuffix(string(signature), "\n"), "\n", "\n ") + "\n"
+		commit.PGPSignature = string(signature)
 	}
-	return s.db.Put(odb.Object{Kind: odb.KindCommit, Data: []byte(header + body)}).String(), nil
+	id, err := s.db.PutCommit(commit)
+	return id.String(), err
 }
 
 // edit applies the changes at paths, which are sorted and all start with dir,
-// to that directory's tree. The zero ID is an empty tree, both ways.
-func (s *Store) edit(tree odb.ID, dir string, paths []string, changes map[string]Change) (odb.ID, error) {
+// to that directory's tree. The zero hash is an empty tree, both ways.
+func (s *Store) edit(tree plumbing.Hash, dir string, paths []string, changes map[string]Change) (plumbing.Hash, error) {
 	old, err := s.db.Tree(tree)
 	if err != nil {
-		return odb.ID{}, err
+		return plumbing.ZeroHash, err
 	}
-	changed := map[string]odb.Entry{} // a zero ID removes the name
-	current := func(name string) odb.Entry {
+	changed := map[string]object.TreeEntry{} // a zero hash removes the name
+	current := func(name string) object.TreeEntry {
 		if e, ok := changed[name]; ok {
 			return e
 		}
@@ -91,72 +99,72 @@ func (s *Store) edit(tree odb.ID, dir string, paths []string, changes map[string
 	for len(paths) > 0 {
 		name, _, nested := strings.Cut(paths[0][len(dir):], "/")
 		was, n := current(name), 1
-		now := odb.Entry{Mode: odb.ModeTree}
+		now := object.TreeEntry{Mode: filemode.Dir}
 		if nested {
 			for n < len(paths) && strings.HasPrefix(paths[n], dir+name+"/") {
 				n++
 			}
-			var subtree odb.ID
-			if was.Mode == odb.ModeTree {
-				subtree = was.ID
+			var subtree plumbing.Hash
+			if was.Mode == filemode.Dir {
+				subtree = was.Hash
 			}
-			if now.ID, err = s.edit(subtree, dir+name+"/", paths[:n], changes); now.ID == subtree {
+			if now.Hash, err = s.edit(subtree, dir+name+"/", paths[:n], changes); now.Hash == subtree {
 				now = was
 			}
 		} else {
 			now, err = s.entry(changes[paths[0]])
 		}
 		if err != nil {
-			return odb.ID{}, err
+			return plumbing.ZeroHash, err
 		}
-		if was.ID != (odb.ID{}) && now.ID != (odb.ID{}) && (was.Mode == odb.ModeTree) != (now.Mode == odb.ModeTree) {
-			return odb.ID{}, fmt.Errorf("%q cannot be both a file and a directory", dir+name)
+		if !was.Hash.IsZero() && !now.Hash.IsZero() && (was.Mode == filemode.Dir) != (now.Mode == filemode.Dir) {
+			return plumbing.ZeroHash, fmt.Errorf("%q cannot be both a file and a directory", dir+name)
 		}
 		now.Name = name
 		changed[name], paths = now, paths[n:]
 	}
-	entries := slices.DeleteFunc(old, func(e odb.Entry) bool { return changed[e.Name].Name != "" })
+	entries := slices.DeleteFunc(slices.Clone(old), func(e object.TreeEntry) bool { return changed[e.Name].Name != "" })
 	for _, e := range changed {
-		if e.ID != (odb.ID{}) {
+		if !e.Hash.IsZero() {
 			entries = append(entries, e)
 		}
 	}
 	if len(entries) == 0 {
-		return odb.ID{}, nil
+		return plumbing.ZeroHash, nil
 	}
-	return s.db.Put(odb.EncodeTree(entries)), nil
+	return s.db.PutTree(entries)
 }
 
-func findEntry(entries []odb.Entry, name string) (odb.Entry, bool) {
-	for _, mode := range []uint32{odb.ModeFile, odb.ModeTree} {
-		if i, ok := slices.BinarySearchFunc(entries, odb.Entry{Name: name, Mode: mode}, odb.Compare); ok {
+func findEntry(entries []object.TreeEntry, name string) (object.TreeEntry, bool) {
+	for _, mode := range []filemode.FileMode{filemode.Regular, filemode.Dir} {
+		if i, ok := slices.BinarySearchFunc(entries, object.TreeEntry{Name: name, Mode: mode}, objects.Compare); ok {
 			return entries[i], true
 		}
 	}
-	return odb.Entry{}, false
+	return object.TreeEntry{}, false
 }
 
-func (s *Store) entry(c Change) (e odb.Entry, err error) {
-	if e.Mode = odb.ModeFile; c.Executable {
-		e.Mode = odb.ModeExecutable
+func (s *Store) entry(c Change) (e object.TreeEntry, err error) {
+	if e.Mode = filemode.Regular; c.Executable {
+		e.Mode = filemode.Executable
 	}
 	switch {
 	case c.Delete:
-		return odb.Entry{}, nil
-	case len(c.Data) > odb.MaxObject:
-		return e, fmt.Errorf("a file is over the limit of %d MiB", odb.MaxObject>>20)
+		return object.TreeEntry{}, nil
+	case len(c.Data) > objects.MaxObject:
+		return e, fmt.Errorf("a file is over the limit of %d MiB", objects.MaxObject>>20)
 	case c.Blob == "":
-		e.ID = s.db.Put(odb.Object{Kind: odb.KindBlob, Data: bytes.Clone(c.Data)})
+		e.Hash = s.db.Put(objects.Encoded(plumbing.BlobObject, c.Data))
 		return e, nil
 	}
-	if e.ID, err = odb.ParseID(c.Blob); err != nil {
+	if e.Hash, err = objects.ParseHash(c.Blob); err != nil {
 		return e, err
 	}
-	o, err := s.db.Get(e.ID)
-	if o.Kind == odb.KindTree {
-		e.Mode = odb.ModeTree
-	} else if err == nil && o.Kind != odb.KindBlob {
-		err = fmt.Errorf("%s is a %s, not a file", c.Blob, o.Kind)
+	o, err := s.db.Get(e.Hash, plumbing.AnyObject)
+	if err == nil && o.Type() == plumbing.TreeObject {
+		e.Mode = filemode.Dir
+	} else if err == nil && o.Type() != plumbing.BlobObject {
+		err = fmt.Errorf("%s is a %s, not a file", c.Blob, o.Type())
 	}
 	return e, err
 }
@@ -164,7 +172,7 @@ func (s *Store) entry(c Change) (e odb.Entry, err error) {
 // safePath refuses what git fsck does: among others, every spelling that NTFS
 // or HFS+ takes for .git. It refuses .gitmodules too, whose content fsck judges.
 func safePath(name string) bool {
-	if !fs.ValidPath(name) || name == "." || strings.Contains(name, "\x00") || strings.Count(name, "/") >= odb.MaxNesting {
+	if !fs.ValidPath(name) || name == "." || strings.Contains(name, "\x00") || strings.Count(name, "/") >= objects.MaxNesting {
 		return false
 	}
 	folded := strings.Map(func(r rune) rune {

@@ -91,6 +91,6 @@ func TestOurClientAndWhoMayPush(t *testing.T) {
 	w.forge.Requests()
 	check(push("bot"))
 	fetch := Request{"POST", "/acme/jobs.git/git-upload-pack", true}
-	equal(t, w.forge.Requests(), []Request{fetch, fetch, {"POST", "/acme/jobs.git/git-receive-pack", true}})
+	equal(t, w.forge.Requests(), []Request{{"GET", "/acme/jobs.git/info/refs?service=git-upload-pack", true}, fetch, fetch, {"POST", "/acme/jobs.git/git-receive-pack", true}})
 	equal(t, errors.Is(push("ada"), git.ErrRejected), true)
 }

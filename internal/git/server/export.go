@@ -19,7 +19,7 @@ import (
 	"github.com/go-git/go-git/v5/storage/filesystem"
 
 	"github.com/sluice-ci/sluice/internal/git"
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // Export writes dir as a clean clone on the default branch, and beside it
@@ -51,10 +51,10 @@ func Export(dir string, from *git.Memory) error {
 		head, plumbing.NewHashReference(branch, plumbing.NewHash(tip)),
 		plumbing.NewSymbolicReference(plumbing.NewRemoteHEADReferenceName("origin"), plumbing.NewRemoteReferenceName("origin", refs.Default)),
 	}
-	var tips []odb.ID
+	var tips []plumbing.Hash
 	for name, hash := range refs.Branches {
 		id := plumbing.NewHash(hash)
-		tips = append(tips, odb.ID(id))
+		tips = append(tips, id)
 		inOrigin = append(inOrigin, plumbing.NewHashReference(plumbing.NewBranchReferenceName(name), id))
 		inClone = append(inClone, plumbing.NewHashReference(plumbing.NewRemoteReferenceName("origin", name), id))
 	}
@@ -80,16 +80,18 @@ func Export(dir string, from *git.Memory) error {
 	return storage.SetIndex(idx)
 }
 
-func packAll(db *odb.DB, tips []odb.ID) ([]byte, error) {
-	selection := odb.Selection{DB: db, Level: odb.Blobs}
+func packAll(db *objects.DB, tips []plumbing.Hash) ([]byte, error) {
+	selection := objects.Selection{DB: db, Level: objects.Blobs}
 	commits, err := db.Ancestry(tips, 0, nil)
 	if err == nil {
-		err = selection.History(commits, func(odb.ID) bool { return false }, odb.ID{})
+		err = selection.History(commits, func(plumbing.Hash) bool { return false }, plumbing.ZeroHash)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return db.Pack(selection.IDs)
+	var pack bytes.Buffer
+	err = db.WritePack(&pack, selection.Hashes)
+	return pack.Bytes(), err
 }
 
 func create(gitDir string, settings *config.Config, pack []byte, refs []*plumbing.Reference) (*filesystem.Storage, error) {

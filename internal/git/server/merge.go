@@ -7,8 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
+
 	"github.com/sluice-ci/sluice/internal/git"
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // ErrConflict means that both sides changed one file. Lines are never merged.
@@ -21,9 +25,9 @@ type Merger struct {
 	Time        time.Time
 }
 
-func parsePair(a, b string) (odb.ID, odb.ID, error) {
-	first, errFirst := odb.ParseID(a)
-	second, errSecond := odb.ParseID(b)
+func parsePair(a, b string) (plumbing.Hash, plumbing.Hash, error) {
+	first, errFirst := objects.ParseHash(a)
+	second, errSecond := objects.ParseHash(b)
 	return first, second, errors.Join(errFirst, errSecond)
 }
 
@@ -47,31 +51,34 @@ func Between(s *git.Store, base, head string) ([]string, error) {
 }
 
 // diverge is Between, and also finds the latest commit that both have, if any.
-func diverge(db *odb.DB, base, head string) (commits []odb.ID, fork odb.ID, err error) {
+func diverge(db *objects.DB, base, head string) (commits []plumbing.Hash, fork plumbing.Hash, err error) {
 	baseID, headID, err := parsePair(base, head)
 	if err != nil {
 		return nil, fork, err
 	}
-	behind, err := db.Ancestry([]odb.ID{baseID}, 0, nil)
+	behind, err := db.Ancestry([]plumbing.Hash{baseID}, 0, nil)
 	if err != nil {
 		return nil, fork, err
 	}
-	shared, seen := setOf(behind), map[odb.ID]bool{}
-	var visit func(id odb.ID) error
-	visit = func(id odb.ID) error {
+	shared, seen := setOf(behind), map[plumbing.Hash]bool{}
+	var visit func(id plumbing.Hash) error
+	visit = func(id plumbing.Hash) error {
 		if seen[id] {
 			return nil
 		}
 		if seen[id] = true; shared[id] {
 			later, err := db.Descends(id, fork)
-			if later || fork == (odb.ID{}) {
+			if later || fork.IsZero() {
 				fork = id
 			}
 			return err
 		}
-		links, err := db.Links(id)
-		for i := 0; i < len(links.Parents) && err == nil; i++ {
-			err = visit(links.Parents[i])
+		links, err := db.Commit(id)
+		if err != nil {
+			return err
+		}
+		for i := 0; i < len(links.ParentHashes) && err == nil; i++ {
+			err = visit(links.ParentHashes[i])
 		}
 		commits = append(commits, id)
 		return err
@@ -106,11 +113,11 @@ func (m Merger) Rebase(base, head string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	tip, _ := odb.ParseID(base) // diverge has parsed it
+	tip, _ := objects.ParseHash(base) // diverge has parsed it
 	for _, id := range commits {
 		c, err := m.Store.Commit(id.String())
 		if err == nil && len(c.Parents) == 1 {
-			parent, _ := odb.ParseID(c.Parents[0])
+			parent, _ := objects.ParseHash(c.Parents[0])
 			tip, err = m.apply(parent, tip, id, c.Message, 1)
 		}
 		if err != nil {
@@ -121,42 +128,41 @@ func (m Merger) Rebase(base, head string) (string, error) {
 }
 
 // apply commits on ours what changed from fork to theirs.
-func (m Merger) apply(fork, ours, theirs odb.ID, message string, parents int) (odb.ID, error) {
+func (m Merger) apply(fork, ours, theirs plumbing.Hash, message string, parents int) (plumbing.Hash, error) {
 	db := m.Store.Objects()
-	if fork == (odb.ID{}) {
+	if fork.IsZero() {
 		return fork, fmt.Errorf("%w: the branches have no history in common", ErrConflict)
 	}
-	var trees [3]odb.ID
-	for i, commit := range []odb.ID{fork, ours, theirs} {
-		links, err := db.Links(commit)
+	var trees [3]plumbing.Hash
+	for i, commit := range []plumbing.Hash{fork, ours, theirs} {
+		links, err := db.Commit(commit)
 		if err != nil {
-			return odb.ID{}, err
+			return plumbing.ZeroHash, err
 		}
-		trees[i] = links.Tree
+		trees[i] = links.TreeHash
 	}
 	tree, err := mergeTrees(db, trees, "")
+	if err == nil && tree.IsZero() {
+		tree, err = db.PutTree(nil)
+	}
 	if err != nil {
-		return odb.ID{}, err
+		return plumbing.ZeroHash, err
 	}
-	if tree == (odb.ID{}) {
-		tree = db.Put(odb.EncodeTree(nil))
-	}
-	data := fmt.Appendf(nil, "tree %s\n", tree)
-	for _, parent := range []odb.ID{ours, theirs}[:parents] {
-		data = fmt.Appendf(data, "parent %s\n", parent)
-	}
-	// The committer differs from any author, so that a rebase always makes new commits.
-	data = fmt.Appendf(data, "author %s <%s> %d +0000\ncommitter Forge <forge@localhost> %[3]d +0000\n\n%s", m.Name, m.Email, m.Time.Unix(), message)
-	return db.Put(odb.Object{Kind: odb.KindCommit, Data: data}), nil
+	return db.PutCommit(&object.Commit{
+		TreeHash: tree, ParentHashes: []plumbing.Hash{ours, theirs}[:parents], Message: message,
+		Author: object.Signature{Name: m.Name, Email: m.Email, When: m.Time.UTC()},
+		// The committer differs from any author, so that a rebase always makes new commits.
+		Committer: object.Signature{Name: "Forge", Email: "forge@localhost", When: m.Time.UTC()},
+	})
 }
 
-// mergeTrees takes the fork's tree, ours and theirs. The zero ID is an empty tree.
-func mergeTrees(db *odb.DB, trees [3]odb.ID, dir string) (odb.ID, error) {
-	sides := map[string][3]odb.Entry{}
+// mergeTrees takes the fork's tree, ours and theirs. The zero hash is an empty tree.
+func mergeTrees(db *objects.DB, trees [3]plumbing.Hash, dir string) (plumbing.Hash, error) {
+	sides := map[string][3]object.TreeEntry{}
 	for i, tree := range trees {
 		entries, err := db.Tree(tree)
 		if err != nil {
-			return odb.ID{}, err
+			return plumbing.ZeroHash, err
 		}
 		for _, e := range entries {
 			side := sides[e.Name]
@@ -164,7 +170,7 @@ func mergeTrees(db *odb.DB, trees [3]odb.ID, dir string) (odb.ID, error) {
 			sides[e.Name] = side
 		}
 	}
-	var merged []odb.Entry
+	var merged []object.TreeEntry
 	for _, name := range slices.Sorted(maps.Keys(sides)) {
 		side := sides[name]
 		e := side[1]
@@ -172,21 +178,21 @@ func mergeTrees(db *odb.DB, trees [3]odb.ID, dir string) (odb.ID, error) {
 		case side[0] == side[1]:
 			e = side[2]
 		case side[0] == side[2] || side[1] == side[2]:
-		case slices.ContainsFunc(side[:], func(e odb.Entry) bool { return e.Mode != 0 && e.Mode != odb.ModeTree }):
-			return odb.ID{}, fmt.Errorf("%w in %s", ErrConflict, dir+name)
+		case slices.ContainsFunc(side[:], func(e object.TreeEntry) bool { return e.Mode != 0 && e.Mode != filemode.Dir }):
+			return plumbing.ZeroHash, fmt.Errorf("%w in %s", ErrConflict, dir+name)
 		default:
-			id, err := mergeTrees(db, [3]odb.ID{side[0].ID, side[1].ID, side[2].ID}, dir+name+"/")
+			id, err := mergeTrees(db, [3]plumbing.Hash{side[0].Hash, side[1].Hash, side[2].Hash}, dir+name+"/")
 			if err != nil {
-				return odb.ID{}, err
+				return plumbing.ZeroHash, err
 			}
-			e = odb.Entry{Name: name, Mode: odb.ModeTree, ID: id}
+			e = object.TreeEntry{Name: name, Mode: filemode.Dir, Hash: id}
 		}
-		if e.ID != (odb.ID{}) {
+		if !e.Hash.IsZero() {
 			merged = append(merged, e)
 		}
 	}
 	if len(merged) == 0 {
-		return odb.ID{}, nil
+		return plumbing.ZeroHash, nil
 	}
-	return db.Put(odb.EncodeTree(merged)), nil
+	return db.PutTree(merged)
 }

@@ -1,80 +1,75 @@
 package server
 
 import (
+	"bytes"
 	"errors"
-	"strings"
 
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
-	"github.com/sluice-ci/sluice/internal/git/internal/wire"
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
-func (repo Repo) receive(out *wire.Message, body []byte) error {
-	commands, pack, err := wire.Lines(body)
-	if err != nil || len(commands) == 0 { // git probes with an empty request before a large one
-		return err
+func (repo Repo) receive(out *bytes.Buffer, body []byte) error {
+	// go-git reads only one line of a shallow clone's boundary, which connected makes needless.
+	for len(body) > 4 && bytes.HasPrefix(body[4:], []byte("shallow ")) {
+		rest := bytes.NewBuffer(body)
+		pktline.NewScanner(rest).Scan()
+		body = rest.Bytes()
 	}
-	var report wire.Message
-	var unpackErr error
-	if len(pack) > 0 {
-		unpackErr = repo.Store.Objects().AddPack(pack)
-	}
-	if unpackErr != nil {
-		report.Line("unpack %s", unpackErr)
-	} else {
-		report.Line("unpack ok")
-	}
-	banded := false
-	for _, line := range commands {
-		line, asks, _ := strings.Cut(line, "\x00")
-		banded = banded || strings.Contains(asks, "side-band")
-		fields := strings.Fields(line)
-		if len(fields) != 3 { // a shallow clone's boundary, which connected makes needless
-			continue
-		}
-		if unpackErr != nil {
-			report.Line("ng %s unpacker error", fields[2])
-		} else if err := repo.update(fields[2], fields[0], fields[1]); err != nil {
-			report.Line("ng %s %s", fields[2], err)
-		} else {
-			report.Line("ok %s", fields[2])
-		}
-	}
-	report.WriteString(wire.Flush)
-	if !banded {
-		*out = report
+	if bytes.Equal(body, pktline.FlushPkt) { // git probes before a large request
 		return nil
 	}
-	out.Band(wire.Data, report.Bytes())
-	out.WriteString(wire.Flush)
-	return nil
+	req, pack := packp.NewReferenceUpdateRequest(), bytes.NewBuffer(body)
+	if err := req.Decode(pack); err != nil {
+		return err
+	}
+	report := packp.ReportStatus{UnpackStatus: "ok"}
+	if pack.Len() > 0 {
+		report.UnpackStatus = status(repo.Store.Objects().AddPack(pack.Bytes()))
+	}
+	for _, c := range req.Commands {
+		result := &packp.CommandStatus{ReferenceName: c.Name, Status: "unpacker error"}
+		if report.UnpackStatus == "ok" {
+			result.Status = status(repo.update(c))
+		}
+		report.CommandStatuses = append(report.CommandStatuses, result)
+	}
+	var encoded bytes.Buffer
+	return errors.Join(report.Encode(&encoded), send(out, encoded.Bytes(), req.Capabilities.Supports(capability.Sideband64k)))
 }
 
-func (repo Repo) update(ref, old, new string) error {
-	none := odb.ID{}.String()
-	if old == none {
-		old = ""
+func status(err error) string {
+	if err != nil {
+		return err.Error()
 	}
-	if new == none {
-		new = ""
-	} else if !repo.connected(new) {
-		return errors.New("missing necessary objects")
+	return "ok"
+}
+
+func (repo Repo) update(c *packp.Command) error {
+	var old, new string
+	if !c.Old.IsZero() {
+		old = c.Old.String()
 	}
-	return repo.Update(ref, old, new)
+	if !c.New.IsZero() {
+		if new = c.New.String(); !repo.connected(c.New) {
+			return errors.New("missing necessary objects")
+		}
+	}
+	return repo.Update(c.Name.String(), old, new)
 }
 
 // connected reports whether a commit is whole, back to the refs or to its root.
-func (repo Repo) connected(hash string) bool {
+func (repo Repo) connected(id plumbing.Hash) bool {
 	db, tips := repo.Store.Objects(), map[string]bool{}
 	for _, tip := range repo.Refs() {
 		tips[tip] = true
 	}
-	id, err := odb.ParseID(hash)
-	if err != nil {
-		return false
-	}
-	commits, err := db.Ancestry([]odb.ID{id}, 0, func(id odb.ID) bool { return tips[id.String()] })
+	commits, err := db.Ancestry([]plumbing.Hash{id}, 0, func(id plumbing.Hash) bool { return tips[id.String()] })
 	for _, commit := range commits {
-		if held, _ := db.Holds(commit, odb.Blobs); !held {
+		if held, _ := db.Holds(commit, objects.Blobs); !held {
 			return false
 		}
 	}

@@ -3,17 +3,23 @@
 package server
 
 import (
+	"bytes"
 	"compress/gzip"
+	"errors"
+	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"path"
 	"slices"
 	"strings"
 
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+
 	"github.com/sluice-ci/sluice/internal/git"
-	"github.com/sluice-ci/sluice/internal/git/internal/odb"
-	"github.com/sluice-ci/sluice/internal/git/internal/wire"
+	"github.com/sluice-ci/sluice/internal/git/internal/objects"
 )
 
 // The two services of git's protocol.
@@ -22,7 +28,7 @@ const (
 	ReceivePack = "git-receive-pack"
 )
 
-// A Repo serves one repository. Reading needs protocol version 2, the default since git 2.26.
+// A Repo serves one repository. It speaks version 0 of the protocol, as go-git does.
 type Repo struct {
 	Store *git.Store
 	// Head is the default branch's full ref name.
@@ -47,25 +53,21 @@ func Route(r *http.Request) (repo, service string) {
 
 func (repo Repo) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	_, service := Route(r)
-	if service == UploadPack && !strings.Contains(r.Header.Get("Git-Protocol"), "version=2") {
-		http.Error(w, "this server needs protocol.version=2", http.StatusBadRequest)
-		return
-	}
-	out, kind := &wire.Message{}, "result"
+	out, kind := &bytes.Buffer{}, "result"
 	body, err := readBody(w, r)
 	switch {
 	case err != nil:
 	case r.Method == http.MethodGet:
 		kind = "advertisement"
-		repo.advertise(out, service)
+		err = repo.advertise(out, service)
 	case service == UploadPack:
-		err = repo.upload(out, body)
+		err = upload(out, repo.Store.Objects(), body)
 	default:
 		err = repo.receive(out, body)
 	}
 	if err != nil {
 		out.Reset()
-		out.Line("ERR %s", err)
+		_ = (&pktline.ErrorLine{Text: fmt.Sprintf("%.500s", err)}).Encode(out) // a short line cannot fail
 	}
 	w.Header().Set("Content-Type", "application/x-"+service+"-"+kind)
 	w.Header().Set("Cache-Control", "no-cache")
@@ -80,26 +82,33 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 			return nil, err
 		}
 	}
-	return io.ReadAll(http.MaxBytesReader(w, body, odb.MaxPack))
+	return io.ReadAll(http.MaxBytesReader(w, body, objects.MaxPack))
 }
 
-func (repo Repo) advertise(out *wire.Message, service string) {
-	out.Line("# service=%s", service)
-	out.WriteString(wire.Flush)
-	defer out.WriteString(wire.Flush)
+func (repo Repo) advertise(out io.Writer, service string) error {
+	ad, offers := packp.NewAdvRefs(), "report-status delete-refs side-band-64k quiet ofs-delta"
+	ad.Prefix = [][]byte{[]byte("# service=" + service), pktline.Flush}
+	for name, hash := range repo.Refs() {
+		ad.References[name] = plumbing.NewHash(hash)
+	}
 	if service == UploadPack {
-		for _, line := range []string{"version 2", "ls-refs=unborn", "fetch=shallow filter", "object-format=sha1"} {
-			out.Line("%s", line)
+		offers = "multi_ack_detailed side-band-64k no-progress shallow deepen-relative filter allow-tip-sha1-in-want allow-reachable-sha1-in-want"
+		if head, ok := ad.References[repo.Head]; ok {
+			ad.Head, offers = &head, offers+" symref=HEAD:"+repo.Head
 		}
-		return
 	}
-	refs := repo.Refs()
-	if len(refs) == 0 {
-		refs = map[string]string{"capabilities^{}": odb.ID{}.String()}
+	return errors.Join(ad.Capabilities.Decode([]byte(offers)), ad.Encode(out))
+}
+
+// send writes the last part of a reply, in a side band if the client asked for one.
+func send(out io.Writer, data []byte, banded bool) (err error) {
+	if !banded {
+		_, err = out.Write(data)
+		return err
 	}
-	offers := "\x00report-status delete-refs side-band-64k quiet ofs-delta object-format=sha1"
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		out.Line("%s %s%s", refs[name], name, offers)
-		offers = ""
+	for part := range slices.Chunk(data, pktline.MaxPayloadSize-1) { // go-git's own parts are too long for its encoder
+		_, errPart := sideband.NewMuxer(sideband.Sideband64k, out).Write(part)
+		err = errors.Join(err, errPart)
 	}
+	return errors.Join(err, pktline.NewEncoder(out).Flush())
 }

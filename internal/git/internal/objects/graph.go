@@ -1,8 +1,13 @@
-package odb
+package objects
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/filemode"
+	"github.com/go-git/go-git/v5/plumbing/object"
 )
 
 // MaxNesting bounds the depth of directories.
@@ -22,7 +27,7 @@ const (
 
 // Holds reports whether the commit is readable down to that level. It looks at
 // the objects, since a partial clone has commits without them.
-func (db *DB) Holds(commit ID, level Level) (bool, error) {
+func (db *DB) Holds(commit plumbing.Hash, level Level) (bool, error) {
 	err := db.Copy(nil, commit, level)
 	if errors.Is(err, ErrMissing) {
 		return false, nil
@@ -31,27 +36,27 @@ func (db *DB) Holds(commit ID, level Level) (bool, error) {
 }
 
 // Copy takes from another store whatever a commit lacks down to that level.
-func (db *DB) Copy(from *DB, commit ID, level Level) error {
+func (db *DB) Copy(from *DB, commit plumbing.Hash, level Level) error {
 	if err := db.take(from, commit); err != nil {
 		return err
 	}
-	links, err := db.Links(commit)
+	links, err := db.Commit(commit)
 	if err != nil {
 		return err
 	}
-	var like ID
+	var like plumbing.Hash
 	if latest := db.latest[level].Load(); latest != nil {
 		like = *latest
 	}
-	if err = db.fill(from, links.Tree, like, level, 0); err == nil {
-		db.latest[level].Store(&links.Tree)
+	if err = db.fill(from, links.TreeHash, like, level, 0); err == nil {
+		db.latest[level].Store(&links.TreeHash)
 	}
 	return err
 }
 
 // fill checks a tree where it differs from like, a complete one, and takes what
 // is missing from the other store, if any.
-func (db *DB) fill(from *DB, tree, like ID, level Level, nesting int) error {
+func (db *DB) fill(from *DB, tree, like plumbing.Hash, level Level, nesting int) error {
 	if have, _ := db.complete.get(tree); have >= level {
 		return nil
 	}
@@ -61,12 +66,12 @@ func (db *DB) fill(from *DB, tree, like ID, level Level, nesting int) error {
 	if err := db.take(from, tree); err != nil {
 		return err
 	}
-	err := db.Differences(like, tree, func(before, after Entry) error {
-		if after.Mode == ModeTree {
-			return db.fill(from, after.ID, before.ID, level, nesting+1)
+	err := db.Differences(like, tree, func(before, after object.TreeEntry) error {
+		if after.Mode == filemode.Dir {
+			return db.fill(from, after.Hash, before.Hash, level, nesting+1)
 		}
-		if level == Blobs && after.isBlob() {
-			return db.take(from, after.ID)
+		if level == Blobs && after.Mode.IsFile() {
+			return db.take(from, after.Hash)
 		}
 		return nil
 	})
@@ -76,37 +81,37 @@ func (db *DB) fill(from *DB, tree, like ID, level Level, nesting int) error {
 	return err
 }
 
-func (db *DB) take(from *DB, id ID) error {
+func (db *DB) take(from *DB, id plumbing.Hash) error {
 	if db.Has(id) {
 		return nil
 	}
 	if from == nil {
 		return ErrMissing
 	}
-	o, err := from.Get(id)
+	o, err := from.Get(id, plumbing.AnyObject)
 	if err == nil {
-		db.put(id, o)
+		db.Put(o)
 	}
 	return err
 }
 
 // Ancestry lists tips and their ancestors breadth first, to a depth (0 for
 // all). It leaves out the commits for which skip is true, and goes no further there.
-func (db *DB) Ancestry(tips []ID, depth int, skip func(ID) bool) ([]ID, error) {
-	var commits []ID
-	seen := map[ID]bool{}
+func (db *DB) Ancestry(tips []plumbing.Hash, depth int, skip func(plumbing.Hash) bool) ([]plumbing.Hash, error) {
+	var commits []plumbing.Hash
+	seen := map[plumbing.Hash]bool{}
 	for level := 1; len(tips) > 0 && (depth == 0 || level <= depth); level++ {
-		var next []ID
+		var next []plumbing.Hash
 		for _, id := range tips {
 			if seen[id] || skip != nil && skip(id) {
 				continue
 			}
 			seen[id] = true
-			links, err := db.Links(id)
+			links, err := db.Commit(id)
 			if err != nil {
 				return nil, err
 			}
-			commits, next = append(commits, id), append(next, links.Parents...)
+			commits, next = append(commits, id), append(next, links.ParentHashes...)
 		}
 		tips = next
 	}
@@ -115,8 +120,8 @@ func (db *DB) Ancestry(tips []ID, depth int, skip func(ID) bool) ([]ID, error) {
 
 // Descends reports whether ancestor is commit or is behind it, as far as the
 // store can tell.
-func (db *DB) Descends(commit, ancestor ID) (found bool, err error) {
-	_, err = db.Ancestry([]ID{commit}, 0, func(id ID) bool {
+func (db *DB) Descends(commit, ancestor plumbing.Hash) (found bool, err error) {
+	_, err = db.Ancestry([]plumbing.Hash{commit}, 0, func(id plumbing.Hash) bool {
 		found = found || id == ancestor
 		return found || !db.Has(id)
 	})
@@ -124,32 +129,24 @@ func (db *DB) Descends(commit, ancestor ID) (found bool, err error) {
 }
 
 // Differences calls fn for each name at which two trees differ, with a zero
-// Entry for the side that lacks it. A file and a subtree are different names.
-func (db *DB) Differences(from, to ID, fn func(before, after Entry) error) error {
+// entry for the side that lacks it. A file and a subtree are different names.
+func (db *DB) Differences(from, to plumbing.Hash, fn func(before, after object.TreeEntry) error) error {
 	if from == to {
 		return nil
 	}
-	a, err := db.rawTree(from)
-	if err != nil {
-		return err
-	}
-	b, err := db.rawTree(to)
+	a, errFrom := db.Tree(from)
+	b, errTo := db.Tree(to)
+	err := cmp.Or(errFrom, errTo)
 	for err == nil && len(a)+len(b) > 0 {
-		a, b = skipShared(a, b)
-		before, restA, errA := cutEntry(a)
-		after, restB, errB := cutEntry(b)
-		switch order := Compare(before, after); {
-		case errA != nil || errB != nil:
-			return errors.Join(errA, errB)
-		case order == 0:
-			a, b = restA, restB
-		case b == "" || a != "" && order < 0:
-			a, after = restA, Entry{}
+		switch {
+		case len(a) > 0 && len(b) > 0 && a[0] == b[0]:
+			a, b = a[1:], b[1:]
+		case len(b) == 0 || len(a) > 0 && Compare(a[0], b[0]) < 0:
+			err, a = fn(a[0], object.TreeEntry{}), a[1:]
+		case len(a) == 0 || Compare(a[0], b[0]) > 0:
+			err, b = fn(object.TreeEntry{}, b[0]), b[1:]
 		default:
-			b, before = restB, Entry{}
-		}
-		if before != after {
-			err = fn(before, after)
+			err, a, b = fn(a[0], b[0]), a[1:], b[1:]
 		}
 	}
 	return err
@@ -157,54 +154,54 @@ func (db *DB) Differences(from, to ID, fn func(before, after Entry) error) error
 
 // A Selection gathers the objects to send to another party, each once.
 type Selection struct {
-	DB    *DB
-	Level Level
-	IDs   []ID
-	seen  map[ID]bool
+	DB     *DB
+	Level  Level
+	Hashes []plumbing.Hash
+	seen   map[plumbing.Hash]bool
 }
 
 // Object adds one object, and reports whether it is new to the selection.
-func (s *Selection) Object(id ID) bool {
+func (s *Selection) Object(id plumbing.Hash) bool {
 	if s.seen[id] {
 		return false
 	}
 	if s.seen == nil {
-		s.seen = map[ID]bool{}
+		s.seen = map[plumbing.Hash]bool{}
 	}
-	s.seen[id], s.IDs = true, append(s.IDs, id)
+	s.seen[id], s.Hashes = true, append(s.Hashes, id)
 	return true
 }
 
 // Commit adds a commit and what its tree adds over that of base, a commit that
 // the receiver has or gets. With a zero base it adds the whole tree.
-func (s *Selection) Commit(commit, base ID) error {
-	links, err := s.DB.Links(commit)
-	var baseLinks Links
-	if err == nil && base != (ID{}) {
-		baseLinks, err = s.DB.Links(base)
+func (s *Selection) Commit(commit, base plumbing.Hash) error {
+	links, err := s.DB.Commit(commit)
+	baseLinks := &object.Commit{}
+	if err == nil && !base.IsZero() {
+		baseLinks, err = s.DB.Commit(base)
 	}
 	if err != nil {
 		return err
 	}
 	s.Object(commit)
-	return s.Tree(links.Tree, baseLinks.Tree, 0)
+	return s.Tree(links.TreeHash, baseLinks.TreeHash, 0)
 }
 
 // Tree adds what a tree, at that nesting, adds over base. Add ancestors first:
 // a tree is looked into only once.
-func (s *Selection) Tree(tree, base ID, nesting int) error {
+func (s *Selection) Tree(tree, base plumbing.Hash, nesting int) error {
 	if tree == base || !s.Object(tree) {
 		return nil
 	}
 	if nesting > MaxNesting {
 		return ErrNesting
 	}
-	return s.DB.Differences(base, tree, func(before, after Entry) error {
-		if after.Mode == ModeTree {
-			return s.Tree(after.ID, before.ID, nesting+1)
+	return s.DB.Differences(base, tree, func(before, after object.TreeEntry) error {
+		if after.Mode == filemode.Dir {
+			return s.Tree(after.Hash, before.Hash, nesting+1)
 		}
-		if s.Level == Blobs && after.isBlob() && after.ID != before.ID {
-			s.Object(after.ID)
+		if s.Level == Blobs && after.Mode.IsFile() && after.Hash != before.Hash {
+			s.Object(after.Hash)
 		}
 		return nil
 	})
@@ -212,14 +209,14 @@ func (s *Selection) Tree(tree, base ID, nesting int) error {
 
 // History adds commits, listed newest first, each over its first parent if the
 // receiver has that or it was added already, and otherwise over fallback.
-func (s *Selection) History(commits []ID, has func(ID) bool, fallback ID) error {
+func (s *Selection) History(commits []plumbing.Hash, has func(plumbing.Hash) bool, fallback plumbing.Hash) error {
 	for i := len(commits) - 1; i >= 0; i-- {
-		links, err := s.DB.Links(commits[i])
+		links, err := s.DB.Commit(commits[i])
 		if err != nil {
 			return err
 		}
 		base := fallback
-		if p := links.Parents; len(p) > 0 && (s.seen[p[0]] || has(p[0]) && s.DB.Has(p[0])) {
+		if p := links.ParentHashes; len(p) > 0 && (s.seen[p[0]] || has(p[0]) && s.DB.Has(p[0])) {
 			base = p[0]
 		}
 		if err := s.Commit(commits[i], base); err != nil {

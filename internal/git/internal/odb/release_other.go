@@ -1,5 +1,0 @@
-//go:build !linux && !darwin
-
-package odb
-
-func release([]byte) {}
