@@ -68,6 +68,8 @@ type Job struct {
 	BlockAfter    int
 	PauseWhenIdle time.Duration
 
+	// StatesApproval says that its manifest gives Approval, as one downstream of an answer must.
+	StatesApproval bool
 	// Answer constrains the answers to its handoffs.
 	Answer Schema
 	Judges string

@@ -26,6 +26,9 @@ func (n *node) job(p *Policy) {
 	j.Sources, j.Reads = r.globs(v.get("sources")), r.globs(v.get("reads"))
 	j.Answer = Schema(v.get("answer").get("schema").text())
 	j.Judges, j.Ask = v.get("judges").text(), v.get("ask").text()
+	if j.StatesApproval = v.has("approval"); j.Judges != "" && j.Approval == Content {
+		r.add(v.get("approval"), "a content grant cannot pin the handoff that a judge is given", `use approval: "each-run"`)
+	}
 	j.Inputs, j.Env = r.inputs(v.get("inputs")), r.env(v.get("env"))
 	j.Outputs = r.outputs(v)
 	j.Checks = r.checks(v.get("checks"), j.Outputs)

@@ -114,7 +114,7 @@ jobs: nag: {trigger: {signal: {lines: "TODO.md", section: "Now", match: "^- "}, 
 			},
 			usual(13, Job{Name: "think", Run: []string{"true"}, Approval: Session, Judges: "write", After: []string{"write"},
 				Effects: []*Effect{web}, Outputs: map[string]Output{"answer": {}}}),
-			usual(12, Job{Name: "send", Run: []string{"true"}, Approval: Content, After: []string{"think", "write"}, BlockAfter: 3,
+			usual(12, Job{Name: "send", Run: []string{"true"}, Approval: Content, StatesApproval: true, After: []string{"think", "write"}, BlockAfter: 3,
 				Needs: []Need{{"write", "answer"}, {"write", "mail.txt"}}, Effects: []*Effect{mail}}),
 		}
 		if diff := cmp.Diff(want, c.Jobs); diff != "" {

@@ -64,6 +64,7 @@ func TestJobRules(t *testing.T) {
 		{`outputs: "../x": {}`, "", "starts with a dot"},
 		{`outputs: {"a.txt": {}, "A.txt": {}}`, "", "same file"},
 		{`outputs: {"a": {}, "a/b": {}}`, "", "which is a file"},
+		{`judges: "up", approval: "content"`, up, "cannot pin the handoff"},
 		{`outputs: answer: {}`, "", "kept for the answer"},
 		{`outputs: x: schema: int & string`, "", "conflicting values"},
 		{`checks: [{}]`, "", "exactly one"},

@@ -37,9 +37,18 @@ type Job struct {
 	DeniedBytes []string             `json:"denied_bytes,omitempty"`
 
 	// Handoff is its open request, and Answered the last one that was answered.
-	Handoff  *Handoff  `json:"handoff,omitempty"`
-	Answered string    `json:"answered,omitempty"`
+	Handoff  *Handoff `json:"handoff,omitempty"`
+	Answered string   `json:"answered,omitempty"`
+	// AnswerFiles holds those on the default branch, by path.
+	AnswerFiles map[string]AnswerFile `json:"answer_files,omitempty"`
+
 	Proposal *Proposal `json:"proposal,omitempty"`
+}
+
+// An AnswerFile was taken as an answer, unless Refused says why not.
+type AnswerFile struct {
+	Blob    string `json:"blob"`
+	Refused string `json:"refused,omitempty"`
 }
 
 // Marks records which slots a job has spent.
@@ -73,6 +82,8 @@ type Result struct {
 	Outputs map[string]Output `json:"outputs,omitempty"`
 	// Answers is the handoff that a judge's result is for.
 	Answers string `json:"answers,omitempty"`
+	// Earlier keeps, beside an answer, the job's own last outputs for its next run.
+	Earlier map[string]Output `json:"earlier,omitempty"`
 	// Change is what a result under review proposes. Its files are among Outputs until then.
 	Change *Change `json:"change,omitempty"`
 }

@@ -128,6 +128,7 @@ func (s *State) eachOutput(visit func(path string, o Output) Output) {
 	for name, j := range s.Jobs {
 		if j.Result != nil {
 			all("outputs/"+name, j.Result.Outputs)
+			all("outputs/"+name+"/.earlier", j.Result.Earlier)
 		}
 		if j.Pending != nil {
 			all("review/"+name, j.Pending.Outputs)

@@ -125,6 +125,8 @@ type Event struct {
 	By       string    `json:"by,omitempty"`
 	Decision string    `json:"decision,omitempty"`
 	Claim    string    `json:"claim,omitempty"`
+	// Request is the handoff that an answer closed.
+	Request string `json:"request,omitempty"`
 	// Issue is the number of an issue or a pull request.
 	Issue  int    `json:"issue,omitzero"`
 	Detail string `json:"detail,omitempty"`

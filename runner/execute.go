@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/leak"
 	"github.com/sluice-ci/sluice/runner/proposal"
 	"github.com/sluice-ci/sluice/runner/report"
 	"github.com/sluice-ci/sluice/runner/sandbox"
@@ -24,6 +25,8 @@ const (
 	exitRetry = 75
 	// maxSummary bounds what a job can say in a receipt.
 	maxSummary = 1000
+	// shortestMasked is the shortest private line that is kept out of what a job says.
+	shortestMasked = 4
 )
 
 // An outcome is how a task ended.
@@ -162,7 +165,7 @@ func (o *outcome) assess(ctx context.Context, exec Executor, clock Clock, result
 		e.Status, e.Cause = receipts.Failed, "its result file is refused: "+err.Error()
 		return
 	}
-	if handoff != nil && handoff.Private {
+	if handoff != nil && handoff.Private && o.vault.key != nil {
 		o.private[handoff.File] = string(handoff.Context)
 	}
 	e.Summary, o.question = o.clean(said.Summary), o.clean(string(said.Blocked))
@@ -220,12 +223,16 @@ func (o *outcome) clean(s string) string {
 	if s == "" {
 		return ""
 	}
-	return text.Clip(text.Line(sandbox.Mask(o.private, sandbox.Mask(o.spec.Secrets, s))), maxSummary)
+	return text.Clip(text.Line(o.mask(s)), maxSummary)
+}
+
+func (o *outcome) mask(s string) string {
+	return leak.Index(o.private, shortestMasked).Mask(sandbox.Mask(o.spec.Secrets, s))
 }
 
 // delegate records a handoff in both of its forms.
 func (o *outcome) delegate(h *report.Handoff) error {
-	request := report.Request{Task: o.clean(h.Task), ContextPath: o.clean(h.ContextPath)}
+	request := report.Request{Task: text.Line(o.mask(h.Task)), ContextPath: o.clean(h.ContextPath)}
 	private := h.Private || o.job.Outputs[h.File].Private || o.derivedFromPrivate(h.Context)
 	stored, err := o.vault.keep(h.Context, private)
 	if err != nil {

@@ -75,6 +75,8 @@ type Step struct {
 	blocks string
 	// unfed says that it waits for a job which is not itself waiting for anything.
 	unfed bool
+	// answered names a job upstream that has taken an answer.
+	answered string
 }
 
 func (s *Step) hold(reason policy.Reason, cause, command string) {
@@ -149,6 +151,7 @@ func (p *planner) step(job *cue.Job) *Step {
 		s.Effects = job.EffectNames()
 	}
 	up := p.upstream(job)
+	s.answered = up.answered
 	p.decide(s, up)
 	s.blocks = cmp.Or(up.blocked, p.blocks(s))
 	return s
@@ -169,6 +172,10 @@ func (p *planner) decide(s *Step, up upstream) {
 	case up.blocked != "" || up.missing != "":
 		s.Slot, s.unfed = slot, up.blocked == ""
 		s.hold(Dependency, cmp.Or(up.blocked, up.missing), "")
+	case up.answered != "" && len(job.Effects) > 0 && !job.StatesApproval:
+		// The loader cannot know of a handoff that no manifest mentions.
+		s.Slot = slot
+		s.hold(policy.Blocked, fmt.Sprintf(`it has effects downstream of the answer of %s, but does not state its approval: add approval: "content"`, up.answered), "")
 	default:
 		s.Slot, s.After = slot, up.running
 		if p.judge(s); s.Action == ActionRun {
@@ -216,19 +223,28 @@ func (p *planner) stop(job string, denial bool) string {
 
 // upstream is what a job's needs mean for it.
 type upstream struct {
-	running []string
-	blocked string
-	missing string
+	running  []string
+	blocked  string
+	missing  string
+	answered string
 }
 
 func (p *planner) upstream(job *cue.Job) (up upstream) {
+	if judged := p.code.Job(job.Judges); job.Judges != "" && (judged == nil || len(judged.Problems) > 0) {
+		up.blocked = job.Judges + " is invalid, so the schema of its answer is not known"
+	}
 	for _, need := range job.Needs {
 		other := p.code.Job(need.Job)
 		if other == nil {
 			up.blocked = need.Job + " is missing, perhaps because its directory is invalid"
 			continue
 		}
-		switch s := p.step(other); {
+		s := p.step(other)
+		if up.answered = cmp.Or(up.answered, s.answered); p.state.Job(need.Job).Answered != "" && need.Job != job.Judges {
+			up.answered = need.Job
+		}
+		switch {
+		case need.Job == job.Judges && s.Action != ActionRun: // The answer that it waits for is this job's to give.
 		case s.blocks != "":
 			up.blocked = cmp.Or(up.blocked, s.blocks)
 		case s.Action == ActionRun:

@@ -31,11 +31,8 @@ func (o *outcome) prove(ctx context.Context, exec Executor, clock Clock, result 
 			continue
 		}
 		err := usable(file, left)
-		if err == nil && want.Schema != "" {
-			checked = true
-			if err = want.Schema.Validate(ctx, name, file.Data); err != nil && want.Private && o.discreet() {
-				err = errors.New("it does not match its schema; `sluice try` shows where")
-			}
+		if checked = checked || want.Schema != ""; err == nil {
+			file.Data, err = o.conform(ctx, name, want, file.Data)
 		}
 		if err == nil {
 			outputs[name], err = o.vault.keep(file.Data, want.Private || o.derivedFromPrivate(file.Data))
@@ -59,8 +56,21 @@ func (o *outcome) prove(ctx context.Context, exec Executor, clock Clock, result 
 	return nil
 }
 
+// conform holds an output to its schema, and a judge's answer to the rules for any answer.
+func (o *outcome) conform(ctx context.Context, name string, want cue.Output, data []byte) (_ []byte, err error) {
+	if name == cue.AnswerOutput {
+		data, err = CheckAnswer(ctx, want.Schema, name, data)
+	} else {
+		err = want.Schema.Validate(ctx, name, data)
+	}
+	if err != nil && want.Private && o.discreet() {
+		err = errors.New("it does not match its schema; `sluice try` shows where")
+	}
+	return data, err
+}
+
 // declared returns the job's outputs. A judge owes an answer that fits the
-// schema of the job that asked.
+// schema of the job that asked, and is as private as the context.
 func (o *outcome) declared() map[string]cue.Output {
 	judged := o.code.Job(o.job.Judges)
 	if judged == nil {
@@ -69,6 +79,7 @@ func (o *outcome) declared() map[string]cue.Output {
 	declared := maps.Clone(o.job.Outputs)
 	answer := declared[cue.AnswerOutput]
 	answer.Optional, answer.Schema = false, cmp.Or(judged.Answer, answer.Schema)
+	answer.Private = answer.Private || o.stored["handoff/context"].Private
 	put(&declared, cue.AnswerOutput, answer)
 	return declared
 }

@@ -98,7 +98,7 @@ func (o *outcome) publish(tx *receipts.Tx, state *receipts.Job, entry *receipts.
 // queue opens a handoff, unless that very request is open or answered.
 func (o *outcome) queue(state *receipts.Job, now time.Time) {
 	switch handoff := *o.handoff; {
-	case handoff.ID == state.Answered:
+	case hasAnswer(state, handoff.ID):
 		state.Handoff = nil
 	case state.Handoff == nil || state.Handoff.ID != handoff.ID:
 		handoff.At = now

@@ -158,6 +158,8 @@ func (p *planner) waiting(s JobStatus) (items []Waiting) {
 	}
 	if state.Handoff != nil {
 		add(kindHandoff, state.Handoff.Task+p.refusedAnswers[s.Name], "sluice handoffs "+s.Name)
+	} else if refused := RefusedAnswers(state); len(refused) > 0 {
+		add("answer refused", refused[0], "git rm -r "+AnswerDir(s.Name))
 	}
 	if s.Streak > 0 && policy.Graduates(p.gate.Policy, s.job, s.Streak) == nil && (s.Live == nil || !s.Live.Graduated) {
 		add(kindGraduate, fmt.Sprintf("its last %d sends were approved verbatim", s.Streak), "sluice approve "+s.Name+" --graduate --long")

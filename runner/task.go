@@ -126,8 +126,10 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 	}
 	maps.Copy(t.spec.Env, job.Env)
 	if state.Result != nil {
-		for name, o := range state.Result.Outputs {
-			t.stored["previous/"+name] = o
+		for _, outputs := range []map[string]receipts.Output{state.Result.Earlier, state.Result.Outputs} {
+			for name, o := range outputs {
+				t.stored["previous/"+name] = o
+			}
 		}
 	}
 	if state.Reply != "" {
@@ -197,7 +199,7 @@ func (t *task) addHandoff(h *receipts.Handoff) error {
 	}
 	data, err := json.Marshal(request)
 	t.spec.In["handoff/request.json"] = sandbox.File{Data: data}
-	if schema := t.code.Job(t.job.Judges).Answer; err == nil && schema != "" {
+	if schema := t.code.Job(t.job.Judges).Answer; err == nil {
 		data, err = schema.JSONSchema()
 		t.spec.In["handoff/schema.json"] = sandbox.File{Data: data}
 	}

@@ -95,7 +95,7 @@ func (w *World) excuse(job *cue.Job, target bool, blocked map[string]string) rec
 			e.Reason, e.Cause = Dependency, need.Job+" is missing, perhaps because its directory is invalid"
 		case blocked[need.Job] != "":
 			e.Reason, e.Cause = Dependency, blocked[need.Job]
-		case state.Job(need.Job).Handoff != nil:
+		case state.Job(need.Job).Handoff != nil && need.Job != job.Judges:
 			e.Reason, e.Cause = Dependency, need.Job+" waits for an answer"
 		}
 	}
@@ -103,6 +103,8 @@ func (w *World) excuse(job *cue.Job, target bool, blocked map[string]string) rec
 	case e.Reason != "":
 	case !target && len(job.Effects) > 0:
 		e.Reason, e.Cause = policy.Unapproved, "a trial runs no upstream job that has effects, so its outputs are absent"
+	case job.Judges != "" && state.Job(job.Judges).Handoff == nil:
+		e.Reason, e.Cause = NotDue, job.Judges+" has no open handoff"
 	case len(job.Run) == 0:
 		e.Reason, e.Cause = NoWork, "it only asks, and has nothing to run"
 	}

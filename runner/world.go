@@ -71,7 +71,7 @@ type World struct {
 	mergeWait      time.Duration
 	decisions      decisions
 	stops          []stop.Stop
-	answers        []answered
+	answers        []answerFile
 	refusedAnswers map[string]string
 	// unsure says why no effect may start, when something could not be read.
 	unsure   string

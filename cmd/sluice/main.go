@@ -96,6 +96,7 @@ func newRootCmd(env *env) *cobra.Command {
 		newPlanCmd(env),
 		newTryCmd(env),
 		newRunCmd(env),
+		newHandoffCmd(env),
 	)
 	group("Answer",
 		newApproveCmd(env),
@@ -104,6 +105,8 @@ func newRootCmd(env *env) *cobra.Command {
 		newDenyCmd(env),
 		newRevokeCmd(env),
 		newHaltCmd(env),
+		newHandoffsCmd(env),
+		newAnswerCmd(env),
 	)
 	group("Read the ledger",
 		newStatusCmd(env),

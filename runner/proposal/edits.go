@@ -9,12 +9,15 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/runner/code"
+	"github.com/sluice-ci/sluice/runner/leak"
 	"github.com/sluice-ci/sluice/runner/sandbox"
 )
+
+// shortestLine keeps out the private lines that would turn up in a file by chance.
+const shortestLine = 8
 
 // Edits are the differences between what a job left and the repository.
 type Edits struct {
@@ -50,10 +53,10 @@ func Find(set *code.Set, job *cue.Job, given sandbox.Files, result sandbox.Resul
 			left[name] = file
 		}
 	}
-	edits, lines := Edits{Files: sandbox.Files{}, left: left}, indexLines(private)
+	edits, lines := Edits{Files: sandbox.Files{}, left: left}, leak.Index(private, shortestLine)
 	for _, name := range slices.Sorted(maps.Keys(left)) {
 		file := left[name]
-		if lines.within([]byte(name), nil) {
+		if lines.In(name, "") {
 			return Edits{}, errors.New("it may not propose a file whose name holds private bytes")
 		}
 		if file.Link != "" || file.Refused != "" {
@@ -71,7 +74,7 @@ func Find(set *code.Set, job *cue.Job, given sandbox.Files, result sandbox.Resul
 		if exists && file.Executable == old.Executable && bytes.Equal(file.Data, old.Data) {
 			continue
 		}
-		if job.Outputs[name].Private || lines.within(file.Data, old.Data) {
+		if job.Outputs[name].Private || lines.In(string(file.Data), string(old.Data)) {
 			return Edits{}, fmt.Errorf("it may not propose %q: it holds private bytes", name)
 		}
 		edits.Files[name] = file
@@ -101,53 +104,4 @@ func original(tree fs.FS, name string) (sandbox.File, bool) {
 	}
 	data, err := fs.ReadFile(tree, name)
 	return sandbox.File{Data: data, Executable: info.Mode()&0o100 != 0}, err == nil
-}
-
-// shortestLine keeps out the lines that would turn up by chance.
-const shortestLine = 8
-
-// A lineIndex holds private lines by their first bytes, then by length, so that
-// a search for all of them is one pass.
-type lineIndex struct {
-	lengths map[string][]int
-	lines   map[string]bool
-}
-
-func indexLines(private map[string]string) lineIndex {
-	x := lineIndex{map[string][]int{}, map[string]bool{}}
-	for _, content := range private {
-		for line := range strings.Lines(content) {
-			if line = strings.TrimSpace(line); len(line) < shortestLine {
-				continue
-			}
-			x.lines[line] = true
-			if start := line[:shortestLine]; !slices.Contains(x.lengths[start], len(line)) {
-				x.lengths[start] = append(x.lengths[start], len(line))
-			}
-		}
-	}
-	return x
-}
-
-// within reports whether data holds a private line that public does not.
-func (x lineIndex) within(data, public []byte) bool {
-	known := x.find(public)
-	for line := range x.find(data) {
-		if !known[line] {
-			return true
-		}
-	}
-	return false
-}
-
-func (x lineIndex) find(data []byte) map[string]bool {
-	found := map[string]bool{}
-	for i := 0; len(x.lines) > 0 && i+shortestLine <= len(data); i++ {
-		for _, n := range x.lengths[string(data[i:i+shortestLine])] {
-			if i+n <= len(data) && x.lines[string(data[i:i+n])] {
-				found[string(data[i:i+n])] = true
-			}
-		}
-	}
-	return found
 }

@@ -14,6 +14,7 @@ const (
 	marker        = "[needs-llm]"
 	contextMarker = "Context:"
 	maxLinks      = 16
+	maxTask       = 8000
 )
 
 // A Request hands judgment off.
@@ -33,12 +34,13 @@ func (q Request) Summary() string {
 	return fmt.Sprintf("%s %s. %s %s", marker, strings.TrimSuffix(q.Task, "."), contextMarker, q.ContextPath)
 }
 
-func (q *Request) validate() error {
+// Validate checks what can be checked without the job's files. Its errors never quote a value.
+func (q *Request) Validate() error {
 	switch {
 	case q == nil:
 		return nil
-	case strings.TrimSpace(q.Task) == "":
-		return errors.New(`"needs_llm.task" must be text that says what to do`)
+	case strings.TrimSpace(q.Task) == "" || len(q.Task) > maxTask:
+		return fmt.Errorf(`"needs_llm.task" must be text that says what to do, in up to %d bytes`, maxTask)
 	case !contained(q.ContextPath):
 		return errors.New(`"needs_llm.context_path" must be a relative path inside SLUICE_OUT, with no drive letter and no ".." segment`)
 	}
@@ -76,8 +78,8 @@ func (r Report) Handoff(home string, out sandbox.Files) (*Handoff, error) {
 				return nil, err
 			}
 		}
-		if h.Task == "" && r.NeedsLLM == nil {
-			return nil, errors.New(`"summary" must read "[needs-llm] TASK. Context: PATH"`)
+		if (h.Task == "" || len(h.Task) > maxTask) && r.NeedsLLM == nil {
+			return nil, fmt.Errorf(`"summary" must read "[needs-llm] TASK. Context: PATH", with a task of up to %d bytes`, maxTask)
 		}
 	}
 	if r.NeedsLLM == nil {

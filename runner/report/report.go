@@ -73,7 +73,7 @@ func Parse(data []byte) (Report, error) {
 	}
 	switch r.Status = Status(strings.ToLower(strings.TrimSpace(string(r.Status)))); r.Status {
 	case "", Success, Partial, Failed, Skipped:
-		return r, r.NeedsLLM.validate()
+		return r, r.NeedsLLM.Validate()
 	}
 	return Report{}, errors.New(`"status" must be success, partial, failed or skipped`)
 }

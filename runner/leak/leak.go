@@ -1,0 +1,63 @@
+// Package leak finds the lines of private files in what is about to be published.
+package leak
+
+import (
+	"slices"
+	"strings"
+)
+
+// Lines holds private lines by their first bytes and then by length, so that a
+// search for all of them is one pass, however large the files are.
+type Lines struct {
+	shortest int
+	lengths  map[string][]int
+	lines    map[string]bool
+}
+
+// Index takes the lines of files, but for those too short to mean anything.
+func Index(files map[string]string, shortest int) Lines {
+	x := Lines{shortest, map[string][]int{}, map[string]bool{}}
+	for _, content := range files {
+		for line := range strings.Lines(content) {
+			if line = strings.TrimSpace(line); len(line) < shortest {
+				continue
+			}
+			x.lines[line] = true
+			if start := line[:shortest]; !slices.Contains(x.lengths[start], len(line)) {
+				x.lengths[start] = append(x.lengths[start], len(line))
+			}
+		}
+	}
+	return x
+}
+
+func (x Lines) each(s string, found func(from, to int)) {
+	for i := 0; len(x.lines) > 0 && i+x.shortest <= len(s); i++ {
+		for _, n := range x.lengths[s[i:i+x.shortest]] {
+			if i+n <= len(s) && x.lines[s[i:i+n]] {
+				found(i, i+n)
+			}
+		}
+	}
+}
+
+// In reports whether s holds a private line that public does not.
+func (x Lines) In(s, public string) (leaks bool) {
+	known := map[string]bool{}
+	x.each(public, func(from, to int) { known[public[from:to]] = true })
+	x.each(s, func(from, to int) { leaks = leaks || !known[s[from:to]] })
+	return leaks
+}
+
+// Mask replaces the private lines in s.
+func (x Lines) Mask(s string) string {
+	var b strings.Builder
+	done := 0
+	x.each(s, func(from, to int) {
+		if from >= done {
+			b.WriteString(s[done:from] + "***")
+		}
+		done = max(done, to)
+	})
+	return b.String() + s[done:]
+}
