@@ -210,7 +210,7 @@ func (w *World) recordAnswers(tx *receipts.Tx) {
 
 func untimely(state *receipts.Job, a answerFile) string {
 	switch {
-	case len(a.request) != len(policy.Hash(nil)):
+	case len(a.request) != len(policy.Fingerprint(nil)):
 		return a.path + " is not named for a request, as `sluice answer` names it"
 	case a.request == state.Answered:
 		return a.path + " is stale: its request already has an answer"

@@ -1,13 +1,16 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner/proposal"
@@ -114,6 +117,9 @@ func (r *run) propose(ctx context.Context) {
 		} else if after.Waits != "" {
 			r.Watch.Warn(fmt.Sprintf("the proposal of %s waits: %s", job.Name, after.Waits))
 		}
+		if errors.Is(err, git.ErrRejected) {
+			continue
+		}
 		now := r.Clock.Now()
 		r.Ledger.Stage(func(tx *receipts.Tx) { recordOffer(tx, job.Name, before, after, now) })
 	}
@@ -149,8 +155,8 @@ func (w *World) waitingProposals() (items []Waiting) {
 	for _, job := range w.Code.Jobs {
 		switch p := w.Ledger.State().Job(job.Name).Proposal; {
 		case p == nil || len(job.Proposes) == 0:
-		case p.Owed() && p.Waits != "":
-			items = append(items, Waiting{job.Name, "proposal waits", p.Waits, p.URL})
+		case p.Owed():
+			items = append(items, Waiting{job.Name, "proposal waits", cmp.Or(p.Waits, "the next run offers it"), p.URL})
 		case p.State == receipts.PullOpen:
 			items = append(items, Waiting{job.Name, "proposal", fmt.Sprintf("pull request #%d waits to be merged or closed", p.Pull), p.URL})
 		}

@@ -3,7 +3,6 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,7 +19,7 @@ import (
 
 var _ = register(map[string]command{
 	"forms": forms, "model": startModel, "request-of": requestOf, "follow-skill": followSkill, "installable": installable,
-	"ci-pulls": ciPulls, "lose-ledger-push": loseLedgerPush, "pull-calls": pullCalls,
+	"ci-pulls": ciPulls, "lose-ledger-push": loseLedgerPush, "pull-calls": pullCalls, "close-pull": closePull,
 })
 
 // A form is what a job does after writing ctx.json, and what must come of it.
@@ -71,7 +70,7 @@ func handoffForms() []form {
 		{"string-outside", summary("/HUSH"), "failed", `"summary" ` + link},
 		{"string-parent", summary("$SLUICE_OUT/../HUSH"), "failed", link},
 		{"string-inline", summary("HUSH, to be judged"), "failed", left},
-		{"command-parent", "sluice handoff --task Pick --context ../HUSH || true", "failed", shape},
+		{"command-parent", "sluice handoff --task Pick --context ../HUSH || true", "failed", "reported a failure"},
 	}
 }
 
@@ -143,7 +142,7 @@ func installable(ts *testscript.TestScript, _ bool, args []string) {
 func followSkill(ts *testscript.TestScript, _ bool, args []string) {
 	blocks := regexp.MustCompile("(?s)```(sh|json)\n(.*?)```").FindAllStringSubmatch(ts.ReadFile(args[0]), -1)
 	if len(blocks) == 0 {
-		ts.Check(fs.ErrNotExist)
+		ts.Fatalf("%s has no commands", args[0])
 	}
 	for _, block := range blocks {
 		if block[1] == "json" {
@@ -162,18 +161,17 @@ func ciPulls(ts *testscript.TestScript, forbid bool, _ []string) {
 	hubOf(ts).loopRepo.Configure(func(s *loopforge.Settings) { s.NoActionsPulls = forbid })
 }
 
-// lose-ledger-push makes the forge refuse pushes from the next pull request
-// that is opened until the next run starts, as if that run had died there.
+// lose-ledger-push makes the forge refuse pushes from when the next pull request
+// is opened until one is edited, as if the run that opened it had died there.
 func loseLedgerPush(ts *testscript.TestScript, _ bool, _ []string) {
 	const armed, down, over = 0, 1, 2
 	var phase atomic.Int32
-	repo := hubOf(ts).name
 	hubOf(ts).loop.Use(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch path := r.URL.Path; {
 			case r.Method == http.MethodPost && strings.HasSuffix(path, "/pulls"):
 				phase.CompareAndSwap(armed, down)
-			case strings.HasSuffix(path, "/repos/"+repo):
+			case r.Method == http.MethodPatch && strings.Contains(path, "/pulls/"):
 				phase.CompareAndSwap(down, over)
 			case phase.Load() == down && strings.HasSuffix(path, "git-receive-pack"):
 				http.Error(w, "refused", http.StatusForbidden)
@@ -184,7 +182,15 @@ func loseLedgerPush(ts *testscript.TestScript, _ bool, _ []string) {
 	})
 }
 
-// pull-calls VAR sets VAR to how many calls about pull requests the forge has had.
-func pullCalls(ts *testscript.TestScript, _ bool, args []string) {
-	ts.Setenv(args[0], fmt.Sprint(strings.Count(fmt.Sprint(hubOf(ts).loop.Requests()), "/pulls")))
+// [!] pull-calls checks that the forge was asked about pull requests since this was last called.
+func pullCalls(ts *testscript.TestScript, none bool, _ []string) {
+	if requests := fmt.Sprint(hubOf(ts).loop.Requests()); strings.Contains(requests, "/pulls") == none {
+		ts.Fatalf("the forge was asked %s", requests)
+	}
+}
+
+// close-pull closes the newest open pull request without merging it.
+func closePull(ts *testscript.TestScript, _ bool, _ []string) {
+	number, _ := lastPull(ts)
+	call(ts, http.MethodPatch, fmt.Sprint("/pulls/", number), `{"state": "closed"}`)
 }

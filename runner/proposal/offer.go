@@ -50,6 +50,8 @@ func (d Desk) Sync(ctx context.Context, job string, p receipts.Proposal) (receip
 		return p, err
 	}
 	switch {
+	case errors.Is(err, git.ErrRejected): // Most likely an overlapping run got there first.
+		return p, err
 	case errors.Is(err, ErrNotOpened) && errors.Is(err, forge.ErrForbidden):
 		p.Waits = fmt.Sprintf("the forge does not let CI open pull requests: turn on %s and give the workflow pull-requests: write, or open one from branch %s", setting, p.Branch)
 	case err != nil:
