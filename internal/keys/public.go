@@ -107,6 +107,15 @@ func (p Public) Fingerprint() string {
 	return ssh.FingerprintSHA256(p.key)
 }
 
+// Text is the key as a policy lists it.
+func (p Public) Text() (string, error) {
+	if p.cosign {
+		pem, err := cryptoutils.MarshalPublicKeyToPEM(material(p.key))
+		return string(pem), err
+	}
+	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(p.key))), nil
+}
+
 // Verify checks the contents of a detached signature file against message.
 func (p Public) Verify(namespace string, message, sig []byte) error {
 	sig, err := text.Decode(sig)
