@@ -23,12 +23,13 @@ type route struct {
 }
 
 func allRoutes() []route {
-	return slices.Concat(repoRoutes(), pullRoutes(), issueRoutes(), labelRoutes(), commentRoutes())
+	return slices.Concat(repoRoutes(), pullRoutes(), issueRoutes(), labelRoutes(), commentRoutes(), settingsRoutes())
 }
 
 // A call is a request in hand, with the forge locked and what its path names found.
 type call struct {
 	*http.Request
+	forge     *Forge
 	header    http.Header // of the reply
 	body      []byte
 	site, api string // base addresses
@@ -79,7 +80,7 @@ func writeJSON(w http.ResponseWriter, status int, reply any) {
 
 func (f *Forge) serve(rt route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Request: r, header: w.Header(), site: "http://" + r.Host}
+		c := &call{Request: r, forge: f, header: w.Header(), site: "http://" + r.Host}
 		if r.TLS != nil {
 			c.site = "https://" + r.Host
 		}

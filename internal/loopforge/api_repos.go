@@ -19,12 +19,16 @@ func getUser(c *call) (any, error) {
 	if c.user.bot {
 		return nil, notAccessible()
 	}
-	o := c.userJSON(c.user)
+	return c.profileJSON(c.user), nil
+}
+
+func (c *call) profileJSON(u *user) object {
+	o := c.userJSON(u)
 	set(o, nil, "bio blog company email hireable location name")
 	set(o, 0, "followers following public_gists public_repos")
 	set(o, "2020-01-01T00:00:00Z", "created_at updated_at")
 	o["user_view_type"] = "public"
-	return o, nil
+	return o
 }
 
 // listActivity pages by a cursor, which is the id of the last entry shown.
@@ -73,7 +77,7 @@ func (c *call) repoJSON() object {
 		o["visibility"] = "private"
 	}
 	if c.user != nil {
-		o["permissions"] = object{"admin": false, "push": r.mayPush(c.user), "pull": true}
+		o["permissions"] = object{"admin": r.isAdmin(c.user), "push": r.mayPush(c.user), "pull": true}
 	}
 	set(o, web+".git", "clone_url git_url ssh_url")
 	set(o, stamp(r.created), "created_at updated_at pushed_at")

@@ -30,7 +30,7 @@ func admitNull(node any) any {
 	return node
 }
 
-func TestRepliesMatchGitHubsDescription(t *testing.T) {
+func description(t *testing.T) *jsonschema.Compiler {
 	file := os.Getenv("SLUICE_TEST_OPENAPI")
 	if file == "" {
 		testenv.Skip(t, "SLUICE_TEST_OPENAPI does not name generated/api.github.com.json of the npm package @octokit/openapi")
@@ -38,7 +38,11 @@ func TestRepliesMatchGitHubsDescription(t *testing.T) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft4)
 	check(compiler.AddResource("urn:github", admitNull(decode[object](must(os.ReadFile(file))))))
+	return compiler
+}
 
+func TestRepliesMatchGitHubsDescription(t *testing.T) {
+	compiler := description(t)
 	w := newWorld(t)
 	head := w.commit("topic", "a", "1")
 	must(w.OpenPull("ada", "topic", "Topic"))
@@ -56,7 +60,7 @@ func TestRepliesMatchGitHubsDescription(t *testing.T) {
 	for round := range 2 {
 		for _, rt := range allRoutes() {
 			method, path, _ := strings.Cut(rt.pattern, " ")
-			if round == 1 && method != "GET" {
+			if round == 1 && method != "GET" || isSetting(rt) {
 				continue
 			}
 			_, status, reply := w.send("ada", fill.Replace(rt.pattern), body)

@@ -31,6 +31,7 @@ type Repo struct {
 	activity []update // oldest first
 	issues   []*issue // by number, pull requests too
 	labels   []*label
+	trust    trust
 }
 
 // Settings are a repository's switches.
@@ -41,6 +42,14 @@ type Settings struct {
 	NoIssues       bool
 	// Readers are logins without push access, whose labels are dropped.
 	Readers []string
+	// Admins are the logins that may read and change rulesets, Environments and secrets.
+	Admins []string
+	// FreePlan has neither rulesets nor Environments.
+	FreePlan bool
+	// Classic protects the default branch in the older way, with administrators exempt.
+	Classic bool
+	// Inactive has disabled every workflow, as after 60 quiet days.
+	Inactive bool
 	// Lag hides a change from the activity, and a merge from its commits' pull requests, for that long.
 	Lag time.Duration
 	// MoveApprovals makes approvals name the new head after a force-push, as reported of GitHub.

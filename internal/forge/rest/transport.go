@@ -132,6 +132,8 @@ func (t *transport) attempt(original *http.Request) (*http.Response, error) {
 		return nil, fmt.Errorf("the forge's answer is over the limit of %d MiB", maxBody>>20)
 	case resp.StatusCode >= http.StatusBadRequest:
 		return nil, refusal(resp, body, t.authorization != "")
+	case len(body) == 0 && (req.Method == http.MethodPut || req.Method == http.MethodDelete):
+		// Nothing is read from these answers, and most have nothing to say.
 	case resp.StatusCode < http.StatusMultipleChoices && !json.Valid(body):
 		// The SDKs would take an empty answer for an empty list.
 		return nil, fmt.Errorf("%w: its answer is not JSON but %q\nhint: check SLUICE_FORGE and the API's address",

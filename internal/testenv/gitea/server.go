@@ -214,7 +214,7 @@ NAMES = English
 ENABLED = false
 
 [actions]
-ENABLED = false
+ENABLED = true
 
 [packages]
 ENABLED = false
