@@ -1,0 +1,2 @@
+module: "sluice.local/config"
+language: version: "v0.16.0"

@@ -1,0 +1,5 @@
+package jobs
+
+import "sluice.local/config/lib/mail"
+
+jobs: (mail.#Jobs & {category: "thanks"}).jobs
