@@ -38,6 +38,9 @@ func Send(ctx context.Context, address, line, link string) error {
 	if err != nil {
 		return err
 	}
+	if ctx.Err() != nil {
+		return discreet(ctx.Err())
+	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	// The library takes no context, and some of its services never give up.
