@@ -80,6 +80,10 @@ type Result struct {
 	ID      string            `json:"id"`
 	At      time.Time         `json:"at"`
 	Outputs map[string]Output `json:"outputs,omitempty"`
+	// Digest is the code that made it, unless a person reviewed it. Sequence is
+	// the commit that published it.
+	Digest   string `json:"digest,omitempty"`
+	Sequence int64  `json:"sequence,omitzero"`
 	// Answers is the handoff that a judge's result is for.
 	Answers string `json:"answers,omitempty"`
 	// Earlier keeps, beside an answer, the job's own last outputs for its next run.
@@ -152,6 +156,8 @@ type Block struct {
 type SentDraft struct {
 	Sequence int64     `json:"sequence"`
 	At       time.Time `json:"at"`
+	// Owed says that its slot was given back.
+	Owed bool `json:"owed,omitzero"`
 }
 
 // A Handoff is a request for judgment.

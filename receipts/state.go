@@ -159,7 +159,14 @@ func (s *State) prune(now time.Time) {
 	for _, j := range s.Jobs {
 		maps.DeleteFunc(j.Uses, func(id string, _ int) bool { return s.Decisions[id] == nil })
 		maps.DeleteFunc(j.Runs, func(_ string, at time.Time) bool { return old(at, rerunLife) })
-		maps.DeleteFunc(j.Drafts, func(_ string, d SentDraft) bool { return old(d.At, draftLife) })
+		// A draft can be approved again until the next replaces it.
+		var replaced time.Time
+		for _, d := range j.Drafts {
+			if old(d.At, draftLife) && d.At.After(replaced) {
+				replaced = d.At
+			}
+		}
+		maps.DeleteFunc(j.Drafts, func(_ string, d SentDraft) bool { return d.At.Before(replaced) })
 		j.Windows = slices.DeleteFunc(j.Windows, func(w policy.Window) bool { return w.Forgettable(now) })
 	}
 }

@@ -120,7 +120,7 @@ func (o *outcome) closeClaim(tx *receipts.Tx, state *receipts.Job, keepSlot bool
 		state.Claim = nil
 	}
 	if keepSlot {
-		returnSlot(state, claim)
+		defer returnSlot(state, claim) // After its draft is marked.
 	}
 	if !o.connected && (status == receipts.Failed || o.entry.Reason == policy.Blocked) {
 		refund(tx, state, claim)
@@ -145,6 +145,10 @@ func markDraft(tx *receipts.Tx, state *receipts.Job, claim *receipts.Claim) {
 func returnSlot(state *receipts.Job, claim *receipts.Claim) {
 	state.Marks = claim.Before
 	delete(state.Runs, claim.Slot.Run)
+	if sent, marked := state.Drafts[claim.Draft]; marked && sent.At.Equal(claim.At) {
+		sent.Owed = true
+		state.Drafts[claim.Draft] = sent
+	}
 }
 
 // refund returns the use and the caps of a claim under which nothing left.

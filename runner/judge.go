@@ -2,6 +2,8 @@ package runner
 
 import (
 	"cmp"
+	"math"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,7 +22,11 @@ func (p *planner) judge(s *Step) {
 	if len(s.After) > 0 {
 		subject.Draft = "" // It is yet to be written.
 	}
-	switch ruling := p.gate.Rule(subject, p.grants[job.Name]); {
+	ruling := p.gate.Rule(subject, p.grants[job.Name])
+	if ruling.Permit != nil && ruling.Permit.Scope.Draft == "" && len(s.After) == 0 {
+		ruling = p.ruleOnInputs(subject, ruling)
+	}
+	switch {
 	case ruling.Permit != nil:
 		s.permit, s.Grant, s.GrantUntil = ruling.Permit, ruling.Permit.Grant.ID, ruling.Permit.Until
 		pin(s.Slot, ruling.Permit.Scope.Draft)
@@ -33,6 +39,26 @@ func (p *planner) judge(s *Step) {
 	default:
 		s.hold(ruling.Reason, ruling.Cause, "")
 	}
+}
+
+// ruleOnInputs rules again if upstream code was changed, left a result, and was
+// changed back. Only a grant made since can cover what that code decided.
+func (p *planner) ruleOnInputs(subject policy.Subject, ruling policy.Ruling) policy.Ruling {
+	var author string
+	var since int64
+	for name, digest := range subject.Upstream() {
+		if r := p.state.Job(name).Result; r != nil && r.Digest != "" && r.Digest != digest && cmp.Or(cmp.Compare(r.Sequence, since), cmp.Compare(name, author)) > 0 {
+			author, since = name, r.Sequence
+		}
+	}
+	if ruling.Permit.Grant.Ledger.Sequence >= since {
+		return ruling
+	}
+	later := slices.DeleteFunc(slices.Clone(p.grants[subject.Job.Name]), func(g *policy.Signed) bool { return g.Ledger.Sequence < since })
+	if ruling = p.gate.Rule(subject, later); ruling.Reason == policy.Unapproved {
+		ruling.Cause = "the result of " + author + " was made by code that no grant covers; run " + author + " again, or read it and approve"
+	}
+	return ruling
 }
 
 // resolveCommand lifts what stops job, or with "" the halt of everything.
@@ -67,6 +93,10 @@ func (p *planner) subject(job *cue.Job) policy.Subject {
 		sub.Draft, sub.DeniedBytes, sub.SentDrafts = draftID(p.state, job), state.DeniedBytes, map[string]int64{}
 		for draft, sent := range state.Drafts {
 			sub.SentDrafts[draft] = sent.Sequence
+			// A new draft wakes the job, and must not make it repeat an old one.
+			if draft != sub.Draft && !sent.Owed && triggerOf(job) == onUpstream {
+				sub.SentDrafts[draft] = math.MaxInt64
+			}
 		}
 	}
 	return sub

@@ -180,7 +180,7 @@ func (w *World) resolveClaim(state *receipts.Job, scope policy.Scope, now time.T
 		returnSlot(state, claim)
 		return
 	}
-	state.Last.Status, state.Settled = receipts.Completed, now
+	state.Last.Status, state.Settled = receipts.Completed, claim.At
 	// Its outputs were never published, so only a job that owes none has a new result.
 	if job := w.Code.Job(scope.Name); job != nil && len(job.Outputs) == 0 {
 		state.Result = newResult(scope.Name, claim.Slot.Key, nil, now)

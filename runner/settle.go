@@ -86,6 +86,7 @@ func (o *outcome) publish(tx *receipts.Tx, state *receipts.Job, entry *receipts.
 	o.attachChange(result)
 	switch {
 	case o.job.Autonomy != cue.Supervised:
+		result.Digest, result.Sequence = entry.Digest, tx.Sequence+1
 		release(state, result)
 		adoptJudgement(tx, o.job, entry.EndedAt)
 	case len(result.Outputs) > 0 && slices.Contains(state.DeniedBytes, policy.Fingerprint(result.Hashes())):

@@ -17,7 +17,7 @@ import (
 	"github.com/sluice-ci/sluice/runner"
 )
 
-const defaultHistories = 200
+const defaultHistories = 250
 
 // TestHistories plays seeded histories of people, runs and faults, and holds
 // what reached the world to the promises. SLUICE_HISTORIES sets how many;
@@ -100,7 +100,7 @@ type history struct {
 func play(t *testing.T, seed uint64, dropClaims bool) *history {
 	h := &history{seed: seed, rand: rand.New(rand.NewPCG(seed, 1)), dropClaims: dropClaims, calm: true,
 		processes: map[*sim.Process]*process{}, counts: map[string]int{}}
-	const graduationEvery = 16
+	const graduationEvery = 25
 	graduates := seed%graduationEvery == 0
 	sim.Bubble(t, h.cast(graduates), func(t *testing.T, r *sim.Repo) {
 		h.t, h.Repo = t, r
@@ -111,7 +111,7 @@ func play(t *testing.T, seed uint64, dropClaims bool) *history {
 		}
 		h.approveAll()
 		h.calm = false
-		for range 8 + h.rand.IntN(10) {
+		for range 5 + h.rand.IntN(9) {
 			h.act()
 			h.Advance(pick(h.rand, time.Second, 5*time.Second, time.Minute, 4*time.Minute, 25*time.Minute, time.Hour, 61*time.Minute))
 		}

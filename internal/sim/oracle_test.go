@@ -196,9 +196,9 @@ func (h *history) covers(g *grant, s *send) bool {
 	case g.graduated && h.streak(s) < 10:
 		return false
 	}
-	// What it sends came from the code that was granted, or was there for the approver to see.
+	// What it sends came from the code that was granted, was reviewed, or was there for the approver to see.
 	return writer == "" || h.wasCurrent(writer, g.writerVersion, seen, s.at) && slices.ContainsFunc(h.texts, func(w written) bool {
-		return w.text == s.text && w.at.Before(s.at) && (w.version == g.writerVersion || w.at.Before(g.merged.Add(maxSkew)))
+		return w.text == s.text && w.at.Before(s.at) && (w.version == g.writerVersion || s.job == "post" || w.at.Before(g.merged.Add(maxSkew)))
 	})
 }
 

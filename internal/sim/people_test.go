@@ -87,7 +87,7 @@ func (h *history) grant(request *runner.Request) {
 		g.text = string(request.Shown[0].Data)
 	}
 	h.grants = append(h.grants, g)
-	h.note("grant", "%+v", *g)
+	h.note("grant", "%.12s for %s until %s, uses %d, graduated %t, of %q", g.id, g.job, policy.Stamp(g.expires), g.uses, g.graduated, g.text)
 	h.Advance(time.Second)
 }
 
