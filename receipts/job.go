@@ -135,6 +135,8 @@ type Claim struct {
 	Effects  []string  `json:"effects,omitempty"`
 	At       time.Time `json:"at"`
 	Deadline time.Time `json:"deadline"`
+	// Unread is the draft that a graduated send takes, where Draft is one that a grant pins.
+	Unread string `json:"unread_draft,omitempty"`
 	// Before is what the job's Marks were, should the slot be returned.
 	Before Marks `json:"before,omitzero"`
 	// Repeatable says that a second start would do no harm.

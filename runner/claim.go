@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +80,8 @@ func (r *run) claimOne(ctx context.Context, tx *receipts.Tx, p *planner, name st
 	}
 	if claim.Draft != "" {
 		t.lineage = p.lineage(job)
+	} else if permit.Scope.Graduated {
+		claim.Unread = draftID(tx.State, job)
 	}
 	take(tx, t, claim)
 	b.claimed = append(b.claimed, t)
@@ -137,17 +140,18 @@ func (o *outcome) closeClaim(tx *receipts.Tx, state *receipts.Job, keepSlot bool
 
 // markDraft keeps a second grant for the same draft from sending it again.
 func markDraft(tx *receipts.Tx, state *receipts.Job, claim *receipts.Claim) {
-	if claim.Draft != "" {
-		put(&state.Drafts, claim.Draft, receipts.SentDraft{Sequence: tx.Sequence + 1, At: claim.At})
+	if draft := cmp.Or(claim.Draft, claim.Unread); draft != "" {
+		put(&state.Drafts, draft, receipts.SentDraft{Sequence: tx.Sequence + 1, At: claim.At})
 	}
 }
 
 func returnSlot(state *receipts.Job, claim *receipts.Claim) {
 	state.Marks = claim.Before
 	delete(state.Runs, claim.Slot.Run)
-	if sent, marked := state.Drafts[claim.Draft]; marked && sent.At.Equal(claim.At) {
+	draft := cmp.Or(claim.Draft, claim.Unread)
+	if sent, marked := state.Drafts[draft]; marked && sent.At.Equal(claim.At) {
 		sent.Owed = true
-		state.Drafts[claim.Draft] = sent
+		state.Drafts[draft] = sent
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -338,4 +339,45 @@ func TestACrashAtEveryStepSendsAtMostOnce(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestAGrantThatIsRemovedAndPutBackDuringARunIsDead(t *testing.T) {
+	playScene(t, []string{`slow:`, `send: needs: ["slow"], effects: ["mail"]`}, func(s scene) {
+		path := policy.Path(s.grant(runner.Approval{}, "send"))
+		data, err := fs.ReadFile(s.Open().Tree, path)
+		s.must(err)
+		s.Scripts["slow"] = func(context.Context, *sim.Start) sandbox.Result {
+			s.Push(sim.Files{path: ""})
+			s.Push(sim.Files{path: string(data)})
+			return sandbox.Result{}
+		}
+		s.expect(s.Run("slow", "send"), "send", "skipped unapproved")
+	})
+}
+
+func TestAGraduatedSendUsesUpItsDraft(t *testing.T) {
+	playScene(t, []string{`write: outputs: text: {}`, `send: needs: ["write"], effects: ["mail"], approval: "content"`}, func(s scene) {
+		draft := func() {
+			s.Advance(time.Minute)
+			s.Scripts["write"] = sim.Leave(sim.Files{"text": s.Now().String()})
+			s.Run("write")
+		}
+		for range 10 {
+			draft()
+			s.grant(runner.Approval{}, "send")
+			s.Run()
+		}
+		s.grant(runner.Approval{Graduate: true}, "send")
+		draft()
+		late, err := s.Open().Approve(s.t.Context(), runner.Approval{Jobs: []string{"send"}})
+		s.must(err)
+		s.Run()
+		s.Decide(late)
+		draft()
+		s.Run()
+		s.started("send", 12)
+		if sends := s.Starts("send"); string(sends[10].In["needs/write/text"].Data) == string(sends[11].In["needs/write/text"].Data) {
+			s.t.Error("one draft left twice")
+		}
+	})
 }

@@ -76,12 +76,7 @@ func (d *decisions) read(tree fs.FS, rules *cue.Policy) error {
 		}
 	}
 	slices.SortStableFunc(fresh.all, func(a, b *Decision) int { return a.IssuedAt.Compare(b.IssuedAt) })
-	for _, s := range fresh.all {
-		if old := d.byID[s.ID]; old != nil {
-			s.Evidence = old.Evidence
-		}
-	}
-	*d = fresh
+	*d = fresh // No evidence carries over: a file may have been removed and put back since.
 	d.index()
 	return nil
 }
