@@ -94,6 +94,7 @@ func newRootCmd(env *env) *cobra.Command {
 	group("Write and run jobs",
 		newCheckCmd(env),
 		newPlanCmd(env),
+		newDiffCmd(env),
 		newTryCmd(env),
 		newRunCmd(env),
 		newHandoffCmd(env),

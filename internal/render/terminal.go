@@ -39,6 +39,10 @@ func (s Section) terminal(colour bool) string {
 		b.WriteString(text.Line(s.Title) + "\n")
 		indent = "  "
 	}
+	if s.Title == "" && s.Fold != "" {
+		b.WriteString("  " + text.Line(s.Fold) + ":\n")
+		indent = "    "
+	}
 	if s.blank() {
 		b.WriteString(indent + text.Line(s.Empty) + "\n")
 	}
