@@ -43,7 +43,7 @@ func (c *comparison) noteJob(d Direction, job string, what render.Cell) {
 		change = c.Authority[len(c.Authority)-1]
 		c.changes[what.Text] = change
 	}
-	if !slices.Contains(change.Jobs, job) {
+	if n := len(change.Jobs); n == 0 || change.Jobs[n-1] != job {
 		change.Jobs = append(change.Jobs, job)
 	}
 }

@@ -32,8 +32,12 @@ type Decision struct {
 	Sound     bool     `json:"sound"`
 	Approvals []string `json:"approvals,omitempty"`
 
-	// lead is what it allows, and details is what a reviewer reads next.
-	lead, details []render.Section
+	// allows is what a grant does, and answers what any other decision does.
+	allows  *grouping
+	answers []render.Section
+	// details, since and patches are what a reviewer reads next.
+	details, patches []render.Section
+	since            *grouping
 }
 
 // readDecisions returns those that stand today, those that the change adds,
@@ -123,9 +127,10 @@ func (c *comparison) examine(ctx context.Context, d *runner.Decision, standing [
 		c.Notes = append(c.Notes, note)
 	}
 	shown.Approvals = c.approvals(ctx, d)
-	shown.lead, shown.details = c.explain(d.Signed)
+	c.explain(d.Signed, shown)
+	shown.since, shown.patches = c.sinceLastGrant(ctx, d.Signed, standing)
 	results, err := c.results(ctx, d.Signed)
-	shown.details = slices.Concat(shown.details, drafts, results, c.sinceLastGrant(ctx, d.Signed, standing))
+	shown.details = slices.Concat(shown.details, drafts, results)
 	return true, err
 }
 
@@ -183,13 +188,14 @@ func (c *comparison) checkScopes(d *runner.Decision) {
 
 // explain says what merging s allows. A grant's jobs are grouped by their reach,
 // so that even one for every job is shown whole.
-func (c *comparison) explain(s *policy.Signed) (lead, details []render.Section) {
+func (c *comparison) explain(s *policy.Signed, shown *Decision) {
 	sections := c.world.Explain(s.Decision)
 	if s.Kind != policy.Grant {
 		for i := range sections {
 			sections[i].Whole = true
 		}
-		return sections, nil
+		shown.answers = sections
+		return
 	}
 	allows := newGrouping(render.Section{Title: sections[0].Title, Columns: []string{"Jobs", "Effects", "Hosts", "Secrets", "Terms"}, Whole: true})
 	for _, scope := range s.Jobs {
@@ -201,5 +207,5 @@ func (c *comparison) explain(s *policy.Signed) (lead, details []render.Section) 
 		}
 		allows.add(job.Name, render.Text(runner.DescribeEffects(job)), render.Code(strings.Join(job.Hosts(), " ")), render.Code(strings.Join(job.Secrets(), " ")), terms)
 	}
-	return allows.sections(), append([]render.Section{{Title: "What it is bound to", Notes: sections[0].Notes}}, sections[1:]...)
+	shown.allows, shown.details = allows, append([]render.Section{{Title: "What it is bound to", Notes: sections[0].Notes}}, sections[1:]...)
 }

@@ -3,15 +3,16 @@
 package diff
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/sluice-ci/sluice/cue"
+	"github.com/sluice-ci/sluice/internal/workflow"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner"
@@ -74,7 +75,7 @@ func Compare(ctx context.Context, in Input) (*Report, error) {
 	if c.head == nil {
 		return c.Report, nil
 	}
-	c.Problems = c.head.Problems
+	c.Problems, c.Warnings = slices.Clone(c.head.Problems), workflow.Drift(c.Work, c.head.Config)
 	comparePolicies(c.base.Policy, c.head.Policy, c.note)
 	edits, err := newEditor(c.base, c.head).all()
 	if err != nil {
@@ -124,7 +125,9 @@ func (c *comparison) open(ctx context.Context) (err error) {
 
 // loadSides returns the base. One that cannot be evaluated has no jobs and no policy.
 func (c *comparison) loadSides(ctx context.Context) (_ *code.Set, err error) {
-	if c.head, err = c.load(ctx, c.Work); err != nil && !errors.As(err, &c.Problems) {
+	if c.head, err = c.load(ctx, c.Work); errors.Is(err, cue.ErrNoRepo) {
+		c.Problems = cue.Problems{{Position: cue.Position{File: "policy"}, Cause: err.Error(), Next: "`sluice init` writes them"}}
+	} else if err != nil && !errors.As(err, &c.Problems) {
 		return nil, err
 	}
 	tree := c.Input.Base.tree
@@ -149,5 +152,5 @@ func (c *comparison) load(ctx context.Context, tree fs.FS) (*code.Set, error) {
 // refuse fails the check on a line of a file.
 func (c *comparison) refuse(file string, line int, cause, next string) {
 	cause = strings.TrimPrefix(cause, file+" ")
-	c.Problems = append(c.Problems, cue.Problem{Position: cue.Position{File: file, Line: cmp.Or(line, 1), Column: 1}, Cause: cause, Next: next})
+	c.Problems = append(c.Problems, cue.Problem{Position: cue.Position{File: file, Line: line, Column: 1}, Cause: cause, Next: next})
 }

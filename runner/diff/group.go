@@ -41,39 +41,48 @@ func (g *grouping) add(job string, cells ...render.Cell) {
 	g.jobs[i] = append(g.jobs[i], job)
 }
 
-// sections returns the table, and after it the lists that are too long for a cell.
-func (g *grouping) sections() []render.Section {
-	lists := lists{whole: g.section.Whole}
-	for i, row := range g.section.Rows {
-		row[0] = lists.cell(g.jobs[i])
+// sections returns the table, which may be nil, and after it the lists that are too long for a cell.
+func (g *grouping) sections(l *lists) []render.Section {
+	if g == nil {
+		return nil
 	}
-	return append([]render.Section{g.section}, lists.folds...)
+	for i, row := range g.section.Rows {
+		if row[0] = render.Code(g.jobs[i][0]); g.section.Whole || i < g.section.Limit {
+			row[0] = l.cell(g.jobs[i])
+		}
+	}
+	return l.after(g.section)
 }
 
-// lists names sets of jobs in cells, and keeps each long one in a fold, once.
+// lists names sets of jobs in one document's cells, and keeps each long one in a fold, once.
 type lists struct {
-	whole bool
-	folds []render.Section
-	cells map[string]render.Cell
+	labels map[string]string
+	folds  []render.Section
 }
 
 func (l *lists) cell(jobs []string) render.Cell {
 	names := ranges(jobs)
 	all := strings.Join(names, ", ")
-	switch cell, known := l.cells[all]; {
-	case known:
-		return cell
+	switch {
 	case len(all) <= inlineNames && len(names) == len(jobs):
 		return render.Mixed(strings.Repeat(", {}", len(names))[2:], names...)
 	case len(all) <= inlineNames:
 		return render.Mixed(text.Count(len(jobs), "job")+": {}", all)
+	case l.labels[all] == "":
+		l.labels[all] = fmt.Sprintf("%s (list %d)", text.Count(len(jobs), "job"), len(l.labels)+1)
+		l.folds = append(l.folds, render.Section{Fold: l.labels[all], Lines: wrap(names)})
 	}
-	label := fmt.Sprintf("%s (list %d)", text.Count(len(jobs), "job"), len(l.folds)+1)
-	if l.cells == nil {
-		l.cells = map[string]render.Cell{}
+	return render.Text(l.labels[all])
+}
+
+// after returns table and the lists that it was the first to name, which are as whole as it is.
+func (l *lists) after(table render.Section) []render.Section {
+	sections := append([]render.Section{table}, l.folds...)
+	for i := range sections {
+		sections[i].Whole = table.Whole
 	}
-	l.folds, l.cells[all] = append(l.folds, render.Section{Fold: label, Lines: wrap(names), Whole: l.whole}), render.Text(label)
-	return l.cells[all]
+	l.folds = nil
+	return sections
 }
 
 // ranges sorts names, and writes job-1, job-2, job-3, job-4 as "job-1 … job-4".

@@ -30,20 +30,24 @@ func (r *Report) Terminal() render.Doc { return r.doc() }
 func (r *Report) doc(faults ...render.Section) render.Doc {
 	doc := render.Doc{Title: "Sluice plan", Lead: r.summary(), Comment: true}
 	add := func(sections ...render.Section) { doc.Sections = append(doc.Sections, sections...) }
-	add(r.authority()...)
+	names := &lists{labels: map[string]string{}}
+	add(r.authority(names)...)
 	for _, d := range r.Decisions {
 		if d.Sound {
 			add(render.Section{Title: fmt.Sprintf("New %s %s: its signature is good", d.Kind, policy.Short(d.ID)), Notes: d.Approvals, Whole: true})
-			add(d.lead...)
+			add(d.allows.sections(names)...)
+			add(d.answers...)
 		}
 	}
 	add(faults...)
 	add(render.Section{Title: "Notes", Notes: r.Notes})
 	for _, d := range r.Decisions {
 		add(d.details...)
+		add(d.since.sections(names)...)
+		add(d.patches...)
 	}
 	if len(r.Jobs) > 0 {
-		add(r.afterMerge()...)
+		add(r.afterMerge().sections(names)...)
 		add(r.edits(), r.graph())
 	}
 	return doc
@@ -76,7 +80,7 @@ func (r *Report) summary() string {
 	return fmt.Sprintf("Against %s: %s.", base, cmp.Or(strings.Join(said, ", "), "no job and no authority changes"))
 }
 
-func (r *Report) authority() []render.Section {
+func (r *Report) authority(names *lists) []render.Section {
 	table := render.Section{Title: "Authority", Columns: []string{"Direction", "Where", "Change"}, Whole: true}
 	if r.head == nil {
 		table.Notes = []string{"The policy could not be evaluated, so changes to it and to the jobs are not known."}
@@ -84,7 +88,6 @@ func (r *Report) authority() []render.Section {
 		table.Empty = "No change."
 	}
 	tones := map[Direction]render.Tone{Widens: render.Bad, Alters: render.Warn, Voids: render.Warn, Narrows: render.Good}
-	names := lists{whole: true}
 	for _, change := range r.Authority {
 		where := render.Code(change.Where)
 		if len(change.Jobs) > 0 {
@@ -92,7 +95,7 @@ func (r *Report) authority() []render.Section {
 		}
 		table.Add(render.Cell{Text: string(change.Direction), Tone: tones[change.Direction]}, where, change.cell)
 	}
-	return append([]render.Section{table}, names.folds...)
+	return names.after(table)
 }
 
 func problems(title string, all cue.Problems) render.Section {
@@ -103,7 +106,7 @@ func problems(title string, all cue.Problems) render.Section {
 	return s
 }
 
-func (r *Report) afterMerge() []render.Section {
+func (r *Report) afterMerge() *grouping {
 	table := newGrouping(render.Section{Title: "After merge", Columns: []string{"Jobs", "Change", "Then", "Schedule", "Next"}, Limit: tableRows})
 	for _, job := range r.Jobs {
 		change, when := string(job.Change), ""
@@ -117,7 +120,7 @@ func (r *Report) afterMerge() []render.Section {
 		}
 		table.add(job.Name, render.Text(change), job.outcome(), render.Text(when), render.Text(job.nextWords()))
 	}
-	return table.sections()
+	return table
 }
 
 func (j *Job) outcome() render.Cell {

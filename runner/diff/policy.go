@@ -48,7 +48,8 @@ func traits(e *cue.Effect) []setting {
 // openSettings are those that a first policy must show; defaultSettings are
 // those whose defaults it need not.
 func openSettings(p *cue.Policy) []setting {
-	return []setting{{"quorum", fmt.Sprint(p.Quorum), int64(-p.Quorum)}, toggle("publicLedger", p.PublicLedger, 1), {"heartbeat", p.Heartbeat, 0}}
+	return []setting{{"quorum", fmt.Sprint(p.Quorum), int64(-p.Quorum)}, toggle("publicLedger", p.PublicLedger, 1),
+		{"heartbeat", p.Heartbeat, 0}, {"graduateAfter", fmt.Sprint(p.GraduateAfter), int64(-p.GraduateAfter)}}
 }
 
 func defaultSettings(p *cue.Policy) []setting {
@@ -61,7 +62,7 @@ func defaultSettings(p *cue.Policy) []setting {
 	return []setting{
 		lifetime("default", life.Default), lifetime("window", life.Window), lifetime("long", life.Long), lifetime("inboundLong", life.InboundLong),
 		lifetime("singleUse", life.SingleUse), lifetime("singleUseLong", life.SingleUseLong),
-		{"graduateAfter", fmt.Sprint(p.GraduateAfter), int64(-p.GraduateAfter)}, quiet,
+		quiet,
 		number("limits.memory", p.Limits.Memory), number("limits.processes", int64(p.Limits.Processes)),
 		number("limits.output", p.Limits.Output), number("limits.log", p.Limits.Log),
 		{"runBudget", cue.FormatDuration(p.RunBudget), 0}, {"tick", cue.FormatDuration(p.Tick), 0},

@@ -32,9 +32,9 @@ const (
 type granted struct{ id, commit string }
 
 // sinceLastGrant shows what a new grant's reviewers have not reviewed before.
-func (c *comparison) sinceLastGrant(ctx context.Context, s *policy.Signed, standing []*runner.Decision) []render.Section {
+func (c *comparison) sinceLastGrant(ctx context.Context, s *policy.Signed, standing []*runner.Decision) (*grouping, []render.Section) {
 	if s.Kind != policy.Grant || c.world.Git == nil {
-		return nil
+		return nil, nil
 	}
 	table := newGrouping(render.Section{Title: "Code since the last grant", Columns: []string{"Jobs", "Last grant", "Since then"}, Limit: tableRows})
 	last, err := c.lastGrants(ctx, s, standing)
@@ -66,7 +66,7 @@ func (c *comparison) sinceLastGrant(ctx context.Context, s *policy.Signed, stand
 		}
 		patches = append(patches, render.Section{Title: "Changes since commit " + policy.Short(commit), Language: "diff", Lines: patch})
 	}
-	return append(table.sections(), patches...)
+	return table, patches
 }
 
 // lastGrants looks at the grants that still have their files, and then in the receipts.
