@@ -107,7 +107,9 @@ func (r *run) propose(ctx context.Context) {
 		if p == nil || len(job.Proposes) == 0 {
 			continue
 		}
-		if !p.Owed() && !desk.Moved(p) && (len(r.ran) == 0 || p.State != receipts.PullOpen) {
+		// Closing and reopening move no branch.
+		unsure := p.State == receipts.PullOpen && len(r.ran) > 0 || p.State == receipts.PullClosed && r.ran[job.Name]
+		if !p.Owed() && !desk.Moved(p) && !unsure {
 			continue
 		}
 		before := *p

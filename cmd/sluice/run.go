@@ -121,7 +121,20 @@ func printSummary(env *env, s *runner.Summary) {
 	if idle := len(s.Jobs) - len(active); idle > 0 {
 		last = text.Count(idle, "job") + " not due. " + last
 	}
-	env.print(outcomeSection(active), release, render.Section{Empty: last})
+	env.print(outcomeSection(active), eventSection(s.Events), release, render.Section{Empty: last})
+}
+
+// eventSection lists what else changed in a run: decisions, answers and proposals.
+func eventSection(events []receipts.Event) render.Section {
+	table := render.Section{Title: "Also recorded", Columns: []string{"Job", "What", "By", "Number", "Detail"}}
+	for _, e := range events {
+		number := ""
+		if e.Issue != 0 {
+			number = fmt.Sprint("#", e.Issue)
+		}
+		table.Add(render.Code(e.Job), render.Text(e.Kind), render.Text(e.By), render.Text(number), render.Text(e.Detail))
+	}
+	return table
 }
 
 // outcomeSection tabulates what became of jobs, with what the sandbox refused them.
