@@ -108,7 +108,7 @@ func (x *exchange) explain(err error) error {
 	switch said := x.quote(err.Error()); {
 	case strings.Contains(err.Error(), "http redirect"):
 		return fmt.Errorf("%w: %s redirects to a sign-in page, to an insecure address or too often", ErrDenied, &x.home)
-	case strings.Contains(said, "not our ref") || strings.Contains(said, "not valid"):
+	case strings.Contains(start, "ERR ") && (strings.Contains(said, "not our ref") || strings.Contains(said, "not valid")):
 		return fmt.Errorf("%w from %s: %s", ErrMissing, &x.home, said)
 	case strings.Contains(start, "ERR "):
 		return fmt.Errorf("%w: %s", ErrDenied, said)
