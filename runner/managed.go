@@ -65,7 +65,7 @@ func (d delivery) post(ctx context.Context, id, comment string, n *news) error {
 	} else if d.issue.Open = found.Open; !found.Open && n != nil {
 		err = d.setOpen(ctx, true)
 	}
-	if err == nil && !posted && !(d.issue.Doubt && d.holds(ctx, marker)) {
+	if err == nil && !posted && (!d.issue.Doubt || !d.holds(ctx, marker)) {
 		err = d.comment(ctx, marker+comment)
 	}
 	if d.issue.Doubt = err != nil; err == nil {

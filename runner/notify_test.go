@@ -175,6 +175,30 @@ func TestEachChangeIsToldOnceAndAnIdleRunCostsNothing(t *testing.T) {
 	w.told("report", 2, 2)
 }
 
+func TestAThousandHeldJobsAreOneNoticeFromAllShards(t *testing.T) {
+	var jobs strings.Builder
+	for i := range 1000 {
+		fmt.Fprintf(&jobs, "jobs: job%d: {run: [\"x\"], fresh: \"1d\", effects: [\"bulk\"]}\n", i)
+	}
+	w := watch(t, `effects: bulk: {kind: "external_api", hosts: ["api.example.com:443"], maxPerDay: 5000}`, jobs.String())
+	var shards sync.WaitGroup
+	for i := range 3 {
+		p := w.Process()
+		p.Shard = runner.Shard{I: i + 1, N: 3}
+		shards.Go(func() {
+			if _, err := p.Run(t.Context()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	shards.Wait()
+	w.told("and 997 others", 0, 1)
+	w.told("", 0, 1)
+	if body := w.oneIssue(true).Body; len(body) > 65536 || !strings.Contains(body, "900 more") {
+		t.Errorf("the issue has %d bytes:\n%s", len(body), body)
+	}
+}
+
 func TestAFailedNoticeIsRetriedOnlyWhereItFailed(t *testing.T) {
 	w := watch(t, "", heldMail+namedReport)
 	if _, warnings := w.runThrough(failingCall("CreateIssue", forge.ErrUnreachable)); len(warnings) != 1 || len(w.managed()) > 0 {
@@ -335,6 +359,15 @@ func TestAGraduatedJobsPrivateDraftIsToldByItsHash(t *testing.T) {
 	w.holds(draft("the secret words"), "send", "")
 	w.told(policy.Hash([]byte("the secret words")), 1, 0)
 	w.told("secret words", 0, 0)
+
+	// The comment's command names a blob that an approver can open.
+	comments := w.comments()
+	_, after, _ := strings.Cut(comments[len(comments)-1], "git cat-file blob ")
+	blob, _, _ := strings.Cut(after, " ")
+	sealed, _ := w.Git.Store().Blob(blob)
+	if plain, err := sim.Unseal(sealed); string(plain) != "the secret words" {
+		t.Errorf("blob %q holds %q: %v", blob, plain, err)
+	}
 }
 
 func TestACodeChangeEndsGraduation(t *testing.T) {
