@@ -115,6 +115,8 @@ func TestContractPullsAndHistory(t *testing.T) {
 		is(t, c.EditPull(ctx, 1, "Add it", ""), nil)
 		want.Title, want.Body = "Add it", ""
 		same(t, must(c.OpenPulls(ctx)), []forge.Pull{want}, anyBase)
+		same(t, must(c.BranchPull(ctx, "topic/a", "main")), want, anyBase)
+		same(t, must(c.BranchPull(ctx, "topic/b", "main")), forge.Pull{})
 		same(t, must(c.MergedPulls(ctx, first)), nil)
 		same(t, must(c.RecentIssues(ctx, time.Time{})), nil)
 		is(t, errorOf(c.Issue(ctx, 1)), forge.ErrNotFound)
@@ -129,6 +131,7 @@ func TestContractPullsAndHistory(t *testing.T) {
 		w.Review(1, Bo, policy.Approved)
 		w.Review(1, Reader, policy.Objected)
 		w.Merge(1, Cy, "merge")
+		same(t, must(c.BranchPull(ctx, "topic/a", "main")).Merged, true)
 		same(t, must(c.Reviews(ctx, 1)), []policy.Review{
 			{By: w.Person(Cy), Verdict: policy.Dismissed, At: time.Now(), Commit: first},
 			{By: w.Person(Bo), Verdict: policy.Approved, At: time.Now(), Commit: want.Head},

@@ -66,7 +66,8 @@ func Parse(data []byte) (Report, error) {
 		return r, errors.New("it is not text")
 	}
 	if len(bytes.TrimSpace(data)) == 0 {
-		return r, nil
+		// The command that was to fill it may have failed.
+		return r, errors.New("it is empty; write a JSON object, or no file")
 	}
 	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
 		return Report{}, fmt.Errorf("%s; expected {status, summary, retryable, sent, blocked, needs_llm: {task, context_path}}", text.JSONFault(data, err))

@@ -39,6 +39,7 @@ func TestLimits(t *testing.T) {
 		"in up to":    `{"status": "skipped", "needs_llm": {"context_path": "a", "task": "` + strings.Repeat("x", maxTask+1) + `"}}`,
 		"task of up":  `{"status": "skipped", "summary": "[needs-llm] ` + strings.Repeat("x", maxTask+1) + `"}`,
 		"was refused": `{"status": "skipped", "needs_llm": {"context_path": "pipe", "task": "x"}}`,
+		"is empty":    "\n",
 		"twice":       `{"status": "failed", "status": "skipped"}`,
 	} {
 		if _, _, err := read([]byte(result)); err == nil || !strings.Contains(err.Error(), want) {
