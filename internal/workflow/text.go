@@ -83,14 +83,15 @@ jobs:
     steps:
       - uses: actions/checkout@de0fac2e4500dabe0009e67214ff5f5447ce83dd # v6.0.2
         with:
-          fetch-depth: 0
           persist-credentials: false
       # sluice:begin install
 %s      # sluice:end
       - name: Compare
         shell: bash
-        run: exec sluice diff --base "origin/$GITHUB_BASE_REF" --comment
+        run: exec sluice diff --base "${MERGE_BASE:-origin/$GITHUB_BASE_REF}" --comment
         env:
+          # Only Gitea gives this. It checks out the branch as it is, and GitHub as it would merge.
+          MERGE_BASE: ${{ github.event.pull_request.merge_base }}
           SLUICE_TOKEN: ${{ github.token }}
           # sluice:begin env
           SLUICE_FORGE: %s

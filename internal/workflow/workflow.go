@@ -46,6 +46,9 @@ type File struct {
 	Old, New string
 }
 
+// Drifted reports whether the two differ in more than comments, order and line ends.
+func (f File) Drifted() bool { return missing(f.Old, f.New)+missing(f.New, f.Old) != "" }
+
 // A Set is a repository's workflows.
 type Set struct {
 	Run, Pull File
@@ -157,9 +160,9 @@ func Proposes(config *cue.Config) bool {
 	return slices.ContainsFunc(config.Jobs, func(j *cue.Job) bool { return len(j.Proposes) > 0 })
 }
 
-// Drift says where the run workflow that init wrote no longer fits the jobs.
-// Having none is not drift, and nor can it be told while a job is invalid.
-func Drift(fsys fs.FS, config *cue.Config) cue.Problems {
+// Refresh works out the run workflow that init wrote, with the options that it
+// had. New is empty if there is none, or while an invalid job hides what it needs.
+func Refresh(fsys fs.FS, config *cue.Config) (File, error) {
 	set, err := read(fsys, Dir(fsys, ""))
 	if err == nil && set.Run.Old == "" {
 		set, err = read(fsys, Dir(fsys, forge.GitHub))
@@ -167,15 +170,21 @@ func Drift(fsys fs.FS, config *cue.Config) cue.Problems {
 	if err == nil && set.Run.Old != "" && len(config.Problems) == 0 {
 		set, err = set.update(config, Options{})
 	}
+	return set.Run, err
+}
+
+// Drift says where the run workflow no longer fits the jobs. Having none is not drift.
+func Drift(fsys fs.FS, config *cue.Config) cue.Problems {
+	run, err := Refresh(fsys, config)
 	if problem, ok := errors.AsType[cue.Problem](err); ok {
 		return cue.Problems{problem}
 	}
-	if set.Run.New == "" {
+	if run.New == "" {
 		return nil
 	}
 	var problems cue.Problems
 	for _, block := range []string{"triggers", "job", "env"} {
-		has, wants := marked.Block(set.Run.Old, block), marked.Block(set.Run.New, block)
+		has, wants := marked.Block(run.Old, block), marked.Block(run.New, block)
 		var faults []string
 		if lines := missing(wants, has); lines != "" {
 			faults = append(faults, "lacks "+lines)
@@ -185,7 +194,7 @@ func Drift(fsys fs.FS, config *cue.Config) cue.Problems {
 		}
 		if len(faults) > 0 {
 			problems = append(problems, cue.Problem{
-				Position: cue.Position{File: set.Run.Path, Line: marked.Line(set.Run.Old, block), Column: 1},
+				Position: cue.Position{File: run.Path, Line: marked.Line(run.Old, block), Column: 1},
 				Cause:    "the workflow has drifted from the jobs: it " + strings.Join(faults, ", and "),
 				Next:     "run `sluice init`, and commit what it rewrites",
 			})
