@@ -89,6 +89,9 @@ func newRootCmd(env *env) *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Set up",
+		newInitCmd(env),
+		newNewCmd(env),
+		newDoctorCmd(env),
 		newDemoCmd(env),
 	)
 	group("Write and run jobs",

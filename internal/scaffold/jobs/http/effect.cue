@@ -1,0 +1,7 @@
+package policy
+
+effects: "{{name}}": {
+	kind: "external_api"
+	hosts: ["{{host}}"]
+	// secrets: ["API_TOKEN"]
+}
