@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/workflow"
@@ -33,6 +34,7 @@ type Input struct {
 
 // A Report is the difference.
 type Report struct {
+	At        time.Time   `json:"at"`
 	Base      Base        `json:"base"`
 	Authority []*Change   `json:"authority"`
 	Decisions []*Decision `json:"decisions"`
@@ -65,7 +67,7 @@ type comparison struct {
 
 // Compare makes the report. Mistakes in the work tree are in the report, not errors.
 func Compare(ctx context.Context, in Input) (*Report, error) {
-	c := &comparison{Input: in, Report: &Report{Base: in.Base}, changes: map[string]*Change{}}
+	c := &comparison{Input: in, Report: &Report{At: in.Source.Clock.Now().Truncate(time.Second), Base: in.Base}, changes: map[string]*Change{}}
 	if err := c.open(ctx); err != nil {
 		return nil, err
 	}

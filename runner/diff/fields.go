@@ -22,7 +22,7 @@ const effectField = "effects."
 
 // blankJob is what a new job is compared with, so that defaults go unsaid.
 func blankJob() *cue.Job {
-	return &cue.Job{Autonomy: cue.Autonomous, Approval: cue.Session, Timezone: "UTC", Timeout: 10 * time.Minute, Retries: 1}
+	return &cue.Job{Autonomy: cue.Autonomous, Approval: cue.Session, Timezone: "UTC", Timeout: 10 * time.Minute, Retries: 1, BlockAfter: 3}
 }
 
 func changedFields(old, now *cue.Job) (fields []Field) {

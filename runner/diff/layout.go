@@ -20,7 +20,6 @@ const (
 	tableRows = 50
 	// openLines is the longest block that is shown unfolded.
 	openLines = 40
-	day       = 24 * time.Hour
 )
 
 // Terminal lays the report out without its problems, which go to stderr.
@@ -107,7 +106,7 @@ func problems(title string, all cue.Problems) render.Section {
 }
 
 func (r *Report) afterMerge() *grouping {
-	table := newGrouping(render.Section{Title: "After merge", Columns: []string{"Jobs", "Change", "Then", "Schedule", "Next"}, Limit: tableRows})
+	table := newGrouping(render.Section{Title: "After merge", Columns: []string{"Jobs", "Change", "Then", "Schedule", "Next (UTC)"}, Limit: tableRows})
 	for _, job := range r.Jobs {
 		change, when := string(job.Change), ""
 		if job.Change == Upstream {
@@ -118,7 +117,7 @@ func (r *Report) afterMerge() *grouping {
 		if manifest := valid(r.head, job.Name); manifest != nil {
 			when = trigger(manifest)
 		}
-		table.add(job.Name, render.Text(change), job.outcome(), render.Text(when), render.Text(job.nextWords()))
+		table.add(job.Name, render.Text(change), job.outcome(), render.Text(when), render.Text(job.nextWords(r.At)))
 	}
 	return table
 }
@@ -144,22 +143,17 @@ func (j *Job) outcome() render.Cell {
 	return held(fmt.Sprintf("held (%s): %s", j.Reason, j.Cause))
 }
 
-// nextWords gives the date and the zone only where they are news.
-func (j *Job) nextWords() string {
+// nextWords gives the next two times, which is enough to check a schedule's words by.
+func (j *Job) nextWords(now time.Time) string {
 	var said []string
-	for i, t := range j.Next {
+	for _, t := range j.Next[:min(len(j.Next), 2)] {
 		layout := "Mon 2 Jan 15:04"
-		if i > 0 && t.UTC().Truncate(day).Equal(j.Next[i-1].UTC().Truncate(day)) {
-			layout = "15:04"
-		} else if i > 0 && t.UTC().Year() != j.Next[i-1].UTC().Year() {
+		if t.UTC().Year() != now.UTC().Year() {
 			layout = "Mon 2 Jan 2006 15:04"
 		}
 		said = append(said, t.UTC().Format(layout))
 	}
-	if len(said) == 0 {
-		return ""
-	}
-	return strings.Join(said, ", ") + " UTC"
+	return strings.Join(said, ", ")
 }
 
 // trigger says in words when a job is due.

@@ -37,7 +37,7 @@ func editLines(head *code.Set, edits map[string]Edit) (out []string) {
 		if len(names) > 1 {
 			names = []string{names[0] + ", among " + text.Count(len(jobs[body]), "job")}
 		}
-		out = append(append(out, "@@ "+names[0]+": "+rest[0]+" @@"), rest[1:]...)
+		out = append(append(out, "# "+names[0]+": "+rest[0]), rest[1:]...)
 	}
 	return out
 }
