@@ -167,13 +167,21 @@ func (p *planner) next(job *cue.Job, n int) []time.Time {
 
 // upcoming is next, and for a job that others wake, their times.
 func (p *planner) upcoming(job *cue.Job, n int) []time.Time {
-	if t := triggerOf(job); t != onUpstream && t != onHandoff {
-		return p.next(job, n)
-	}
 	var times []time.Time
-	for name := range p.code.Closure(job.After...) {
-		if up := p.code.Job(name); up != nil {
+	seen := map[*cue.Job]bool{nil: true}
+	for queue := []*cue.Job{job}; len(queue) > 0; queue = queue[1:] {
+		up := queue[0]
+		if seen[up] {
+			continue
+		}
+		seen[up] = true
+		// A job with times of its own passes on no wake from further up.
+		if t := triggerOf(up); t != onUpstream && t != onHandoff {
 			times = append(times, p.next(up, n)...)
+			continue
+		}
+		for _, name := range up.After {
+			queue = append(queue, p.code.Job(name))
 		}
 	}
 	slices.SortFunc(times, time.Time.Compare)
