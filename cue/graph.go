@@ -116,6 +116,10 @@ func (g *graph) checkReferences(n *node) {
 		n.dir.add(v, quote(v.Text)+" names no output", `write "job/output"`)
 	} else if v.sound() {
 		g.findOutput(n, v)
+		name, output, _ := strings.Cut(v.Text, "/")
+		if source := g.byName[name]; source != nil && source.Outputs[output].Private && n.Trigger != nil && n.Trigger.Weight != 0 {
+			n.dir.add(n.value.get("trigger").at("weight"), "the score is public, and would reveal the number in the private output "+quote(v.Text), "remove weight")
+		}
 	}
 	for _, v := range []*value{signal.get("failing"), signal.get("sinceSuccess")} {
 		if v.sound() {

@@ -66,6 +66,9 @@ type Entry struct {
 	Reached   []Traffic  `json:"reached,omitempty"`
 	Refused   []Refusal  `json:"refused,omitempty"`
 
+	// Trigger is the reading on which a template ran.
+	Trigger *Reading `json:"trigger,omitempty"`
+
 	// Proof is "checked" or "unchecked", once the job has succeeded.
 	Proof   string            `json:"proof,omitempty"`
 	Checks  []Check           `json:"checks,omitempty"`
@@ -130,6 +133,8 @@ type Event struct {
 	// Issue is the number of an issue or a pull request.
 	Issue  int    `json:"issue,omitzero"`
 	Detail string `json:"detail,omitempty"`
+	// Trigger is what a cycle read of a template's signal.
+	Trigger *Reading `json:"trigger,omitempty"`
 }
 
 // statement is the in-toto envelope of a receipt.

@@ -31,7 +31,7 @@ func (w *World) board(plan *Plan) render.Doc {
 		lead = fmt.Sprintf("As of %s, for commit %s of %s.", policy.Stamp(plan.At), policy.Short(w.Tip), w.Repo.DefaultBranch)
 	}
 	return render.Doc{Title: "Sluice", Lead: lead, Sections: []render.Section{
-		waitingSection(s), heldSection(s), w.initiativeSection(), ranSection(s), nextSection(s), grantSection(s), useSection(s),
+		waitingSection(s), heldSection(s), plan.Initiative(), ranSection(s), nextSection(s), grantSection(s), useSection(s),
 	}}
 }
 

@@ -92,7 +92,10 @@ func (d *dispatch) startReady(ctx context.Context) (gated []string) {
 
 // startable reports whether step's job can start now, and holds it if the plan
 // counted on something that this run cannot give it.
-func (r *run) startable(step *Step) bool {
+func (r *run) startable(step *Step) bool { return r.inTime(step) && r.claimed(step) }
+
+// inTime is startable, short of the claim that a template needs.
+func (r *run) inTime(step *Step) bool {
 	left := r.budgetEnd().Sub(r.Clock.Now())
 	switch {
 	case step.Action != ActionRun:
@@ -187,7 +190,7 @@ func (d *dispatch) finish(ctx context.Context, o *outcome) {
 	d.p.gate.Now = d.Clock.Now()
 	delete(d.p.steps, job.Name)
 	delete(d.p.steps, job.Judges)
-	d.unpushed = d.unpushed || entry.Authority != nil
+	d.unpushed = d.unpushed || entry.Authority != nil || job.Trigger != nil
 	if last := d.Ledger.State().Job(job.Name).Last; last != nil && last.Status == receipts.Gated && last.At.Equal(entry.EndedAt) {
 		entry.Status = receipts.Gated
 	}

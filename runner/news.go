@@ -119,7 +119,7 @@ func (p *planner) about(item Waiting) string {
 
 // noteworthy lists what a person should hear of a job, beside what waits on them.
 func (p *planner) noteworthy(s JobStatus) (items []Waiting) {
-	if s.Reason == policy.Capped || s.Reason == Idle || s.unfed {
+	if s.Reason == policy.Capped && s.job.Trigger == nil || s.Reason == Idle || s.unfed {
 		items = append(items, Waiting{s.Name, string(s.Reason), s.Cause, ""})
 	}
 	if s.Live != nil && s.NeedsGrant && s.Action != ActionRun {

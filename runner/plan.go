@@ -69,6 +69,9 @@ type Step struct {
 	Grant      string    `json:"grant,omitempty"`
 	GrantUntil time.Time `json:"grant_until,omitzero"`
 
+	// Standing is set for a template.
+	*Standing `json:",inline"`
+
 	job    *cue.Job
 	permit *policy.Permit
 	// blocks says why the jobs that need this one must wait.
@@ -95,6 +98,8 @@ type facts struct {
 	started time.Time
 	named   map[string]bool
 	run     string
+	// holder is the process that plans, which alone may start the acts that it has claimed.
+	holder string
 	// halt is one that is not in the ledger.
 	halt     string
 	activity *activity
@@ -110,10 +115,13 @@ type planner struct {
 	schedules map[string]*cron.Schedule
 	// canUnseal says that the runner could read a private output back.
 	canUnseal func() bool
+	// cycle is the ledger's, or a forecast of it from readings.
+	cycle    *receipts.Initiative
+	readings map[string]receipts.Reading
 }
 
 func newPlanner(f facts) *planner {
-	return &planner{facts: f, steps: make(map[string]*Step, len(f.code.Jobs)), schedules: map[string]*cron.Schedule{},
+	return &planner{facts: f, cycle: &f.state.Initiative, steps: make(map[string]*Step, len(f.code.Jobs)), schedules: map[string]*cron.Schedule{},
 		canUnseal: sync.OnceValue(func() bool { return runnersCanUnseal(f.code.Policy) })}
 }
 
@@ -131,6 +139,7 @@ func (p *planner) plan(jobs []*cue.Job, next int) *Plan {
 	for i, job := range jobs {
 		plan.Jobs[i] = p.step(job)
 		plan.Jobs[i].Next = p.next(job, next)
+		plan.Jobs[i].Standing = p.standing(plan.Jobs[i])
 	}
 	return plan
 }
@@ -180,6 +189,7 @@ func (p *planner) decide(s *Step, up upstream) {
 		s.Slot, s.After = slot, up.running
 		if p.judge(s); s.Action == ActionRun {
 			p.pause(s)
+			p.capAct(s)
 		}
 	}
 }

@@ -30,6 +30,7 @@ func (w *World) reconcile(tx *receipts.Tx) {
 	w.recordDecisions(tx)
 	w.recordAnswers(tx)
 	w.recordJobs(tx)
+	w.recordCycle(tx)
 }
 
 func recordStop(tx *receipts.Tx, s stop.Stop, now time.Time) {
@@ -214,8 +215,13 @@ func (w *World) recordJob(tx *receipts.Tx, job *cue.Job) {
 		unblock(tx.Edit(job.Name))
 	}
 	if key := scheduleKey(job); tx.Job(job.Name).Marks.Schedule != key {
-		// A new schedule owes no past slots; one at this very instant is not past.
-		marks := &tx.Edit(job.Name).Marks
+		w.recordSchedule(&tx.Edit(job.Name).Marks, key)
+	}
+}
+
+// recordSchedule lets a new schedule owe no past slots; one at this very instant is not past.
+func (w *World) recordSchedule(marks *receipts.Marks, key string) {
+	if marks.Schedule != key {
 		if from := cmp.Or(w.tipMoved, w.started).Add(-time.Nanosecond).Truncate(time.Second); from.After(marks.Cursor) {
 			marks.Cursor = from
 		}

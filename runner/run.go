@@ -115,10 +115,11 @@ func Run(ctx context.Context, src Source, o Options) (*Summary, error) {
 	}
 
 	r.announce(ctx)
-	r.dispatch(ctx, jobs)
+	r.dispatch(ctx, r.beforeCycle(jobs))
+	jobs = r.cycle(ctx, jobs)
 	if ctx.Err() == nil && !r.faulted() {
-		r.cycle(ctx)
 		r.propose(ctx)
+		r.track(ctx)
 		r.closeStops(ctx)
 		r.notify(ctx)
 	}

@@ -56,6 +56,7 @@ func (o *outcome) settle(tx *receipts.Tx) {
 		state.Failures++
 	}
 	o.block(state, before)
+	o.settleAct(tx, keepSlot)
 }
 
 func joined(a, b string) string {

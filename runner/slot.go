@@ -69,7 +69,7 @@ func (p *planner) schedule(job *cue.Job) *cron.Schedule {
 
 // slot returns the slot that job is owed, or why there is none.
 func (p *planner) slot(job *cue.Job) (*receipts.Slot, string) {
-	state := p.state.Job(job.Name)
+	state := p.slotsOf(job)
 	slot := &receipts.Slot{Time: p.started.UTC().Truncate(time.Second), Upstream: upstreamKey(p.state, job)}
 	why := "runs only when named"
 	switch triggerOf(job) {
@@ -89,9 +89,9 @@ func (p *planner) slot(job *cue.Job) (*receipts.Slot, string) {
 			slot.Key = "on:" + slot.Upstream
 		}
 	case onSignal:
-		slot.Key, why = p.cycleKey(job)
+		why = p.cycleSlot(job, slot)
 	}
-	if p.named[job.Name] {
+	if p.named[job.Name] && len(job.Run) > 0 {
 		if _, spent := state.Runs[p.run]; spent {
 			why = "this workflow run has already run it"
 		} else if slot.Run = p.run; slot.Key == "" {
@@ -153,8 +153,10 @@ func (p *planner) next(job *cue.Job, n int) []time.Time {
 		for at := p.schedule(job).Next(p.started); len(times) < n && !at.IsZero(); at = p.schedule(job).Next(at) {
 			times = append(times, at)
 		}
+	case onSignal:
+		return p.next(cycleJob(p.code.Policy), n)
 	case onAge:
-		at, _ := p.staleAt(job, p.state.Job(job.Name))
+		at, _ := p.staleAt(job, p.slotsOf(job))
 		if !at.After(p.started) {
 			at = p.started.Add(job.Fresh)
 		}

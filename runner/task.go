@@ -125,6 +125,7 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 		},
 	}
 	maps.Copy(t.spec.Env, job.Env)
+	t.addAct(p.cycle.Template(job.Name).Act)
 	if state.Result != nil {
 		for _, outputs := range []map[string]receipts.Output{state.Result.Earlier, state.Result.Outputs} {
 			for name, o := range outputs {

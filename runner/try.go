@@ -87,6 +87,10 @@ func (w *World) excuse(job *cue.Job, target bool, blocked map[string]string) rec
 		e.Reason, e.Cause = Invalid, job.Problems[0].Cause
 		return e
 	}
+	if len(job.Run) == 0 {
+		e.Reason, e.Cause = NotDue, onlyAsks
+		return e
+	}
 	e.Effects = job.EffectNames()
 	state := w.Ledger.State()
 	for _, need := range job.Needs {

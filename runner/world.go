@@ -249,7 +249,7 @@ func (w *World) planner(named map[string]bool, run string) *planner {
 		halt = "SLUICE_HALT is set"
 	}
 	return newPlanner(facts{code: w.Code, state: w.Ledger.State(), gate: w.Gate(), grants: w.decisions.grants, hints: w.decisions.hint,
-		started: w.started, named: named, run: run, halt: halt, activity: &w.activity, refusedAnswers: w.refusedAnswers})
+		started: w.started, named: named, run: run, holder: w.run.Run, halt: halt, activity: &w.activity, refusedAnswers: w.refusedAnswers})
 }
 
 // Plan says what a run would do now, with each job's next times. Naming jobs
@@ -261,7 +261,9 @@ func (w *World) Plan(ctx context.Context, names []string, next int) (*Plan, erro
 	}
 	w.findPending(ctx)
 	p := w.planner(named, localRun+"plan")
-	return p.plan(p.concerned(names), next), nil
+	jobs := p.concerned(names)
+	w.foresee(ctx, p, jobs)
+	return p.plan(jobs, next), nil
 }
 
 // Named checks that each of names is a job.

@@ -81,7 +81,7 @@ func planSections(plan *runner.Plan) []render.Section {
 			release.Add(render.Code(s.Name), render.Code(s.Command))
 		}
 	}
-	return []render.Section{table, release}
+	return []render.Section{table, plan.Initiative(), release}
 }
 
 func reasonTone(reason policy.Reason) render.Tone {

@@ -55,11 +55,20 @@ func (c *Client) issues(ctx context.Context, filter sdk.ListIssueOption) ([]forg
 
 // CreateIssue implements forge.Issues.
 func (c *Client) CreateIssue(ctx context.Context, title, body string, labels ...string) (forge.Issue, error) {
+	return c.create(ctx, title, body, labels, false)
+}
+
+// CreateClosedIssue is CreateIssue for one that is closed in the same call, which GitHub does not offer.
+func (c *Client) CreateClosedIssue(ctx context.Context, title, body string, labels ...string) (forge.Issue, error) {
+	return c.create(ctx, title, body, labels, true)
+}
+
+func (c *Client) create(ctx context.Context, title, body string, labels []string, closed bool) (forge.Issue, error) {
 	ids, err := c.labelIDs(ctx, labels)
 	if err != nil {
 		return forge.Issue{}, err
 	}
-	i, _, err := c.api(ctx).CreateIssue(c.owner, c.name, sdk.CreateIssueOption{Title: rest.Title(title), Body: rest.Body(body), Labels: ids})
+	i, _, err := c.api(ctx).CreateIssue(c.owner, c.name, sdk.CreateIssueOption{Title: rest.Title(title), Body: rest.Body(body), Labels: ids, Closed: closed})
 	if err != nil {
 		return forge.Issue{}, err
 	}

@@ -1,0 +1,3 @@
+set -eu
+broken=$(sh broken.sh)
+[ -z "$broken" ] || { echo "still broken:" $broken; exit 1; }
