@@ -19,6 +19,9 @@ import (
 const (
 	// commitTries bounds the races that one commit may lose to other runs.
 	commitTries = 40
+	// The pause after a lost race grows to half a minute, which leaves dozens of shards room for a push each.
+	firstPause = 250 * time.Millisecond
+	doublings  = 7
 	// current is how long an answer of the forge's is good enough for a claim.
 	current = 10 * time.Second
 	forGood = time.Duration(math.MaxInt64)
@@ -37,7 +40,7 @@ func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
 	}
 	for try := range commitTries {
 		if try > 0 {
-			r.Clock.Sleep(ctx, jitter(r.Clock, min(20*time.Millisecond<<min(try, 10), 2*time.Second)))
+			r.Clock.Sleep(ctx, jitter(r.Clock, firstPause<<min(try-1, doublings)))
 		}
 		if began := r.Clock.Now(); fresh || try > 0 || r.halfRead {
 			err := r.reread(ctx, fresh)

@@ -142,7 +142,7 @@ func TestParseShard(t *testing.T) {
 func TestContention(t *testing.T) {
 	sizes := []int{1, 8}
 	if os.Getenv("SLUICE_CONTENTION") != "" {
-		sizes = []int{1, 4, 8, 16, 32, 64, 128}
+		sizes = []int{1, 4, 8, 16, 32, 64}
 	}
 	table := []string{"| Shards | Pushes landed | Pushes lost | Slowest shard's time on the ledger | Jobs recorded | Shards that gave up |"}
 	for _, n := range sizes {

@@ -15,6 +15,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/sim"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner"
+	"github.com/sluice-ci/sluice/runner/audit"
 )
 
 const defaultHistories = 250
@@ -119,6 +120,7 @@ func play(t *testing.T, seed uint64, dropClaims bool) *history {
 		h.calm = true
 		h.heal()
 		h.judge()
+		h.audit()
 	})
 	return h
 }
@@ -200,6 +202,14 @@ func (h *history) heal() {
 }
 
 func (h *history) has(job string) bool { return slices.Contains(h.jobs, job) }
+
+// audit has `sluice verify` read the ledger. No honest history may fail it.
+func (h *history) audit() {
+	request := audit.Request{Store: h.Git.Store(), Branch: h.Git.Branch(sim.Main), Ledger: h.Git.Branch(receipts.Branch)}
+	if _, err := audit.Verify(h.t.Context(), request); err != nil {
+		h.breach("%v", err)
+	}
+}
 
 // ledger returns every receipt.
 func (h *history) ledger() (all []receipts.Receipt) {
