@@ -140,11 +140,11 @@ func TestParseShard(t *testing.T) {
 // TestContention prints the table in docs/ledger.md: all of it with SLUICE_CONTENTION=1.
 // Each shard has one job with an effect, which takes 10 to 50 seconds.
 func TestContention(t *testing.T) {
-	sizes := []int{1, 8}
+	sizes := []int{1, 32}
 	if os.Getenv("SLUICE_CONTENTION") != "" {
 		sizes = []int{1, 4, 8, 16, 32, 64}
 	}
-	table := []string{"| Shards | Pushes landed | Pushes lost | Slowest shard's time on the ledger | Jobs recorded | Shards that gave up |"}
+	table := []string{"| Shards | Pushes landed | Pushes lost | Slowest shard's time outside its job | Shards that gave up |"}
 	for _, n := range sizes {
 		playScene(t, nil, func(s scene) {
 			names := oneJobPerShard(n)
@@ -178,8 +178,8 @@ func TestContention(t *testing.T) {
 					recorded++
 				}
 			}
-			table = append(table, fmt.Sprintf("| %d | %d | %d | %s | %d | %d |", n, landed, lost, slowest.Round(time.Second), recorded, len(errs)))
-			if n <= 16 && (recorded != n || len(errs) > 0) {
+			table = append(table, fmt.Sprintf("| %d | %d | %d | %s | %d |", n, landed, lost, slowest.Round(time.Second), len(errs)))
+			if recorded != n || len(errs) > 0 {
 				s.t.Errorf("%d shards recorded %d jobs: %v", n, recorded, errs)
 			}
 		})

@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner"
+	"github.com/sluice-ci/sluice/runner/audit"
 	"github.com/sluice-ci/sluice/runner/sandbox"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
@@ -175,6 +176,8 @@ func TestRotatingTheRunnerKey(t *testing.T) {
 		s.must(err)
 		s.expect(summary, "write", "completed")
 		s.expect(summary, "send", "skipped unapproved: no uses left")
+		_, err = audit.Verify(s.t.Context(), audit.Request{Store: s.Git.Store(), Branch: s.Git.Branch(sim.Main), Ledger: s.Git.Branch(receipts.Branch)})
+		s.must(err)
 		s.overwrite(0, "README.md", git.Change{Data: []byte("Hello")})
 		s.faults("is not signed by a runner key")
 	})
