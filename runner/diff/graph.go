@@ -8,7 +8,7 @@ import (
 
 const (
 	// maxNodes and maxEdges are what a graph can hold and still be read;
-	// beyond openNodes it is folded.
+	// beyond openNodes, or with no edge, it is folded.
 	maxNodes  = 30
 	maxEdges  = 100
 	openNodes = 12
@@ -50,7 +50,10 @@ func (r *Report) graph() render.Section {
 		}
 	}
 	s := render.Section{Title: "Jobs affected", Graph: g}
-	if len(g.Nodes) > openNodes {
+	if len(g.Nodes) > openNodes || len(g.Edges) == 0 {
+		s.Fold = "a graph"
+	}
+	if len(drawn) < len(r.Jobs) {
 		s.Fold = fmt.Sprintf("a graph of %d of %d jobs", len(drawn), len(r.Jobs))
 	}
 	return s
