@@ -258,7 +258,7 @@ package schema
 	cooldown?: #Duration @default("7d")
 }
 
-#Name:     =~"^[a-z0-9_-]{1,64}$"                       @want("a name of up to 64 lower-case letters, digits, - and _")
+#Name:     =~"^[a-z0-9_][a-z0-9_-]{0,63}$"              @want("a name of up to 64 lower-case letters, digits, - and _, with no - first")
 #Person:   =~"^[\\pL\\pN_][\\pL\\pM\\pN_.@ -]*$"        @want("a name of letters, digits, spaces and _ . @ -")
 #Variable: =~"^[A-Za-z_][A-Za-z0-9_]*$"                 @want("a variable name such as \"SMTP_USER\"")
 #Duration: =~"^([0-9.]+(d|h|m|s|ms|us|µs|ns))+$"        @want("a duration such as \"90m\" or \"7d\"")
