@@ -55,7 +55,7 @@ func (w Window) holds(t time.Time) bool { return !t.Before(w.Start) && t.Before(
 func (g Gate) Windows(known []Window, grants []*Signed) []Window {
 	windows := slices.Clone(known)
 	for _, s := range grants {
-		if !s.joinsWindow() || g.Now.Sub(s.ExpiresAt) > windowMemory || !g.wasLive(s) {
+		if !s.joinsWindow() || s.Spent(g.Now) || !g.wasLive(s) {
 			continue
 		}
 		i := slices.IndexFunc(windows, func(w Window) bool { return w.holds(s.IssuedAt) })
@@ -83,6 +83,9 @@ func (g Gate) wasLive(s *Signed) bool {
 	_, dead := g.Dead[s.ID]
 	return !dead && g.authentic(s) == nil
 }
+
+// Spent reports whether the decision expired too long ago to bear on any window.
+func (d *Decision) Spent(now time.Time) bool { return now.Sub(d.ExpiresAt) > windowMemory }
 
 // Forgettable reports whether the window can no longer bound any grant.
 func (w Window) Forgettable(now time.Time) bool { return now.Sub(w.Until) > 2*windowMemory }

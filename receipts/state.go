@@ -60,6 +60,8 @@ type Books struct {
 
 	// Decisions holds those that a run has seen, until they expire.
 	Decisions map[string]*Known `json:"decisions,omitempty"`
+	// Shelf spares a run the reading of many expired ones.
+	Shelf Shelf `json:"shelf,omitzero"`
 	// Dead says why a decision was revoked or removed.
 	Dead map[string]string `json:"dead,omitempty"`
 	// Stops are the halts and denials in force. Lifted and Done list the issues
@@ -76,6 +78,12 @@ type Books struct {
 
 	Notices    Notices    `json:"notices,omitzero"`
 	Initiative Initiative `json:"initiative,omitzero"`
+}
+
+// A Shelf lists the only files worth reading while grants/ is that tree.
+type Shelf struct {
+	Tree  string   `json:"tree"`
+	Paths []string `json:"paths"`
 }
 
 // Known is a decision that a run has seen at the default branch's tip.

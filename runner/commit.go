@@ -33,6 +33,7 @@ func (r *run) commit(ctx context.Context, fresh bool, w receipts.Write) error {
 	w.Key = r.Key
 	w.Check = func(tx *receipts.Tx) error {
 		err := r.checkRewind(ctx, forGood)
+		r.shelve(tx)
 		if r.Ledger.Tip() == "" {
 			tx.Created, tx.Rewrites = r.Repo.Clock, r.earlierRewrites
 		}

@@ -1,7 +1,6 @@
 package runner
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,11 +33,12 @@ type Decision struct {
 
 // decisions is what lies under grants/.
 type decisions struct {
+	tip    string
 	all    []*Decision // oldest first
 	byID   map[string]*Decision
 	grants map[string][]*policy.Signed
 	// unreadable says what is wrong with the first file that is no decision.
-	unreadable string
+	unreadable, unreadablePath string
 	// removed holds those that left the branch since the ledger last looked.
 	removed map[string]bool
 	// pending holds, by job, the open pull request that would grant it.
@@ -48,9 +48,10 @@ type decisions struct {
 // Decisions returns those at the default branch's tip, oldest first.
 func (w *World) Decisions() []*Decision { return w.decisions.all }
 
-func (d *decisions) read(tree fs.FS, rules *cue.Policy) error {
-	fresh := decisions{byID: map[string]*Decision{}}
-	names, err := DecisionFiles(tree)
+func (w *World) readDecisions() error {
+	d, tree, rules := &w.decisions, w.Tree, w.Policy
+	fresh := decisions{tip: w.Tip, byID: map[string]*Decision{}}
+	names, err := w.shelved()
 	if err != nil {
 		return err
 	}
@@ -59,7 +60,9 @@ func (d *decisions) read(tree fs.FS, rules *cue.Policy) error {
 		if errors.Is(err, git.ErrMissing) {
 			return err
 		} else if err != nil {
-			fresh.unreadable = cmp.Or(fresh.unreadable, text.Clip(err.Error(), 300))
+			if fresh.unreadable == "" {
+				fresh.unreadable, fresh.unreadablePath = text.Clip(err.Error(), 300), name
+			}
 			continue
 		}
 		known := fresh.byID[s.ID]

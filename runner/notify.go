@@ -47,7 +47,7 @@ func (r *run) announce(ctx context.Context) {
 // notify brings the managed issue and the notify targets up to date. Where
 // nothing has changed, it makes no call and no commit.
 func (r *run) notify(ctx context.Context) {
-	r.findPending(ctx)
+	r.findPending(ctx, nil)
 	r.keepNamed()
 	r.tell(ctx, true)
 	if err := r.activity.err; err != nil {

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/policy"
 )
 
@@ -24,12 +25,7 @@ type Pending struct {
 // Pending returns the decisions that wait to be merged. It costs a call to the
 // forge only where a branch suggests that there is one.
 func (w *World) Pending(ctx context.Context) ([]Pending, error) {
-	waiting := false
-	for branch := range w.Refs.Branches {
-		id, carries := strings.CutPrefix(branch, decisionBranches)
-		waiting = waiting || carries && w.decisions.byID[id] == nil && w.Ledger.State().Decisions[id] == nil
-	}
-	if !waiting || w.Forge == nil {
+	if !w.mayBePending() {
 		return nil, nil
 	}
 	pulls, err := w.Forge.OpenPulls(ctx)
@@ -65,10 +61,23 @@ func (w *World) Pending(ctx context.Context) ([]Pending, error) {
 	return pending, nil
 }
 
+func (w *World) mayBePending() bool {
+	for branch := range w.Refs.Branches {
+		if id, carries := strings.CutPrefix(branch, decisionBranches); carries && w.decisions.byID[id] == nil && w.Ledger.State().Decisions[id] == nil {
+			return w.Forge != nil
+		}
+	}
+	return false
+}
+
 // findPending lets the plan point at the pull request that a held job waits
 // for. It only words a cause, so a failure to find out changes nothing.
-func (w *World) findPending(ctx context.Context) {
-	if w.decisions.pending != nil {
+func (w *World) findPending(ctx context.Context, named map[string]bool) {
+	if w.decisions.pending != nil || !w.mayBePending() {
+		return
+	}
+	p := w.planner(named, localRun+"plan")
+	if !slices.ContainsFunc(w.Code.Jobs, func(j *cue.Job) bool { return p.step(j).Reason == policy.Unapproved }) {
 		return
 	}
 	w.decisions.pending = map[string]int{}

@@ -147,7 +147,7 @@ func (r *run) begin(ctx context.Context) ([]*cue.Job, error) {
 	}
 	r.inheritStops(ctx)
 	r.reseal(ctx)
-	r.findPending(ctx)
+	r.findPending(ctx, r.named)
 	p := r.replan()
 	jobs := r.Shard.pick(r.Code.Config, p.concerned(r.Names))
 	// An idle run starts no sandbox, and one that cannot have it records nothing.

@@ -163,6 +163,11 @@ func (w *World) readBranches(ctx context.Context, repo func() error) (err error)
 	if err := w.Ledger.Follow(ctx, ledger, w.Policy.RunnerKeys); err != nil {
 		return err
 	}
+	if w.decisions.byID == nil || w.decisions.tip != w.Tip {
+		if err := w.readDecisions(); err != nil {
+			return err
+		}
+	}
 	return w.checkLedgerExists()
 }
 
@@ -176,9 +181,6 @@ func (w *World) readTip(ctx context.Context, tip string) (err error) {
 	}
 	set, rules, err := w.evaluate(ctx, tree)
 	if err != nil {
-		return err
-	}
-	if err := w.decisions.read(tree, rules); err != nil {
 		return err
 	}
 	if w.Tip != "" {
@@ -259,7 +261,7 @@ func (w *World) Plan(ctx context.Context, names []string, next int) (*Plan, erro
 	if err != nil {
 		return nil, err
 	}
-	w.findPending(ctx)
+	w.findPending(ctx, named)
 	p := w.planner(named, localRun+"plan")
 	jobs := p.concerned(names)
 	w.foresee(ctx, p, jobs)
