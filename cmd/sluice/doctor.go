@@ -41,7 +41,8 @@ func newDoctorCmd(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			findings, err := repo.examine(cmd.Context())
+			site, offline := repo.site(cmd.Context())
+			findings, err := repo.examine(cmd.Context(), setup.Subject{Site: site, Offline: offline, RunnerKey: env.getenv(workflow.RunnerKey)})
 			if err = cmp.Or(cmd.Context().Err(), err); err != nil {
 				return err
 			}
@@ -50,7 +51,7 @@ func newDoctorCmd(env *env) *cobra.Command {
 			} else {
 				printFindings(env, findings)
 			}
-			if err == nil && slices.ContainsFunc(findings, func(f setup.Finding) bool { return f.Status == setup.Fault }) {
+			if err = cmp.Or(err, unreachable(offline)); err == nil && slices.ContainsFunc(findings, func(f setup.Finding) bool { return f.Status == setup.Fault }) {
 				return exitStatus(exitFailed)
 			}
 			return err
@@ -60,9 +61,7 @@ func newDoctorCmd(env *env) *cobra.Command {
 	return cmd
 }
 
-func (r *repo) examine(ctx context.Context) (findings []setup.Finding, err error) {
-	s := setup.Subject{RunnerKey: r.env.getenv(workflow.RunnerKey)}
-	s.Site, s.Offline = r.site(ctx)
+func (r *repo) examine(ctx context.Context, s setup.Subject) (findings []setup.Finding, err error) {
 	where, pushed := "the work tree", s.Site != nil && s.Site.Files != nil
 	if pushed {
 		where, s.Files = s.Site.Branch, s.Site.Files

@@ -1,17 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-ci/sluice/internal/forge"
-	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/render"
 	"github.com/sluice-ci/sluice/internal/scaffold"
 	"github.com/sluice-ci/sluice/internal/setup"
@@ -52,6 +51,10 @@ func newInitCmd(env *env) *cobra.Command {
 				return err
 			}
 			defer in.dir.Close()
+			// The repository around a new directory may be any, such as that of a home.
+			if in.dir.IsNew() && !sameDir(env.dir, in.root) {
+				return fmt.Errorf("this directory lies inside the git repository at %s\nhint: run init there to make that the config repo, or `git init` here first", in.root)
+			}
 			return in.run(cmd.Context())
 		},
 	}
@@ -62,6 +65,12 @@ func newInitCmd(env *env) *cobra.Command {
 	cmd.Flags().StringVar(&in.skills, "skills", "", "install the agent skills that answer handoffs; --skills=`DIR` says where")
 	cmd.Flags().Lookup("skills").NoOptDefVal = ".claude/skills"
 	return cmd
+}
+
+func sameDir(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 func (in *initRun) run(ctx context.Context) error {
@@ -91,10 +100,7 @@ func (in *initRun) run(ctx context.Context) error {
 	left.Empty = "nothing; `sluice doctor` checks the rest once a run has ended"
 	fmt.Fprintln(in.env.stdout)
 	in.env.print(left, in.nextSteps(first))
-	if offline := in.subject.Offline; errors.Is(offline, forge.ErrUnreachable) || errors.Is(offline, git.ErrUnreachable) {
-		return errors.Join(err, offline)
-	}
-	return cmp.Or(err, ctx.Err())
+	return errors.Join(err, unreachable(in.subject.Offline), ctx.Err())
 }
 
 // locate finds the forge and the source, and refuses bad ones before anything is written.
@@ -154,7 +160,7 @@ func (in *initRun) nextSteps(first bool) render.Section {
 	if site := in.subject.Site; !first && (site == nil || site.Files != nil) {
 		return render.Section{}
 	}
-	steps := render.Section{Title: "Next, to a first granted effect", Columns: []string{"Command", "Does"}}
+	steps := render.Section{Title: "Then, to a first granted effect", Columns: []string{"Command", "Does"}}
 	for _, step := range [][2]string{
 		{"sluice new ping --template http --url URL", "adds a job that posts to an address of yours"},
 		{`git add -A && git commit -m "Set up Sluice"`, ""},

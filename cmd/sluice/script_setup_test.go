@@ -98,18 +98,21 @@ func copySource(ts *testscript.TestScript, _ bool, _ []string) {
 
 // The stand-ins for other people's actions. The cache is $WORK/cache, and Go is this machine's.
 const (
-	stubAction   = "runs:\n  using: composite\n  steps:\n    - id: step\n      shell: bash\n      env: {KEY: '${{ inputs.key }}', DIR: '${{ inputs.path }}'}\n      run: %s\n"
-	restoreCache = `if [ -d "$WORK/cache/$KEY" ]; then cp -a "$WORK/cache/$KEY" "$DIR"; echo hit=true >>"$GITHUB_OUTPUT"; fi` + "\noutputs: {cache-hit: {value: '${{ steps.step.outputs.hit }}'}}"
-	saveCache    = `mkdir -p "$WORK/cache"; cp -aT "$DIR" "$WORK/cache/$KEY"`
+	// They are not composite, since act would then fix their inputs before the first step.
+	stubAction   = "inputs: {key: {}, path: {}}\nruns: {using: node20, main: main.js}\n"
+	stubProgram  = "require('child_process').execSync(%q, {stdio: 'inherit'})\n"
+	restoreCache = `if [ -d "$WORK/cache/$INPUT_KEY" ]; then cp -a "$WORK/cache/$INPUT_KEY" "$INPUT_PATH"; echo cache-hit=true >>"$GITHUB_OUTPUT"; fi`
+	saveCache    = `mkdir -p "$WORK/cache"; cp -aT "$INPUT_PATH" "$WORK/cache/$INPUT_KEY"`
 )
 
 // [!] act EVENT ARG... runs the checkout's workflows on this machine, against the
 // stand-in and with the secrets that it holds. acme/sluice@$COMMIT is $WORK/source.
 func act(ts *testscript.TestScript, fails bool, args []string) {
-	need(ts, false, []string{"act", "bash", "sandbox"})
+	need(ts, false, []string{"act", "bash", "node", "sandbox"})
 	h, stubs := hubOf(ts), filepath.Join(ts.Getenv("WORK"), "actions")
 	for path, run := range map[string]string{"cache/restore": restoreCache, "cache/save": saveCache, "setup-go": "go version"} {
-		writeFile(ts, filepath.Join(stubs, path, "action.yml"), fmt.Sprintf(stubAction, run))
+		writeFile(ts, filepath.Join(stubs, path, "action.yml"), stubAction)
+		writeFile(ts, filepath.Join(stubs, path, "main.js"), fmt.Sprintf(stubProgram, run))
 	}
 	args = append(args, "-P", "ubuntu-24.04=-self-hosted", "--action-offline-mode", "--no-cache-server", "--container-daemon-socket", "-", "--use-gitignore=false",
 		"--github-instance", strings.TrimPrefix(h.loop.URL, "http://"), "--artifact-server-addr", "127.0.0.1", "--cache-server-addr", "127.0.0.1",
@@ -125,7 +128,7 @@ func act(ts *testscript.TestScript, fails bool, args []string) {
 	}
 	// A workflow gets nothing of the person's, not even the sluice that scripts run.
 	_, path, _ := strings.Cut(ts.Getenv("PATH"), ":")
-	err := ts.Exec("env", append([]string{"-u", "SLUICE_TOKEN", "-u", "SLUICE_FORGE", "PATH=" + path, "ACT_DISABLE_VERSION_CHECK=1", "act"}, args...)...)
+	err := ts.Exec("env", append([]string{"-u", "SLUICE_TOKEN", "-u", "SLUICE_FORGE", "PATH=" + path, "NO_COLOR=1", "ACT_DISABLE_VERSION_CHECK=1", "act"}, args...)...)
 	if fails != (err != nil) {
 		ts.Fatalf("act: %v", err)
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/forge"
+	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/setup"
 )
 
@@ -27,6 +28,14 @@ func (r *repo) site(ctx context.Context) (*setup.Site, error) {
 		return nil, errNoForge
 	}
 	return setup.Open(ctx, settings, address.Kind, src.Git, r.branch())
+}
+
+// unreachable keeps only the kind of error that trying again later can mend.
+func unreachable(err error) error {
+	if errors.Is(err, forge.ErrUnreachable) || errors.Is(err, git.ErrUnreachable) {
+		return err
+	}
+	return nil
 }
 
 func (r *repo) branch() string {

@@ -132,7 +132,7 @@ func (s Subject) runnerKey(v *vault) Finding {
 	case v == nil && len(active) > 0:
 		return Pass(check, "the policy lists one")
 	case v == nil:
-		return Fail(check, "the policy lists none, and none was made, since it could not have been stored", "run `sluice init` as an administrator of the repository, or with your own key in "+secret)
+		return Fail(check, "the policy lists none, and init makes one only where it can store it", "run `sluice init` as an administrator of the repository, or with your own key in "+secret)
 	case len(active) > 0 && v.has(secret):
 		return Pass(check, "the policy lists one, and "+secret+" is set")
 	case atHand:

@@ -37,7 +37,9 @@ type Site struct {
 // Open reads a site. Local is the checkout's branch.
 func Open(ctx context.Context, client forge.Settings, kind string, remote *git.Remote, local string) (s *Site, err error) {
 	s = &Site{Forge: client, Kind: kind, logins: map[int64]string{}}
-	if s.Repo, err = client.Repo(ctx); err != nil {
+	if s.Repo, err = client.Repo(ctx); errors.Is(err, forge.ErrNotFound) && kind == forge.GitHub {
+		return nil, fmt.Errorf("reading the repository from the forge: %w\nhint: on Gitea or Forgejo, set SLUICE_FORGE=gitea", err)
+	} else if err != nil {
 		return nil, fmt.Errorf("reading the repository from the forge: %w", err)
 	}
 	if s.Self, err = client.Self(ctx); err != nil {
