@@ -70,6 +70,7 @@ func (r *run) claimActs(ctx context.Context, mine map[string]bool) (taken []stri
 		read := func(job *cue.Job) receipts.Reading { return observer{r.World, s.cycle, r.Key.Unseal}.read(ctx, job) }
 		s.follow()
 		if slot := s.dueCycle(); slot != nil && len(r.Names) == 0 && !s.awaitsOthers(*slot, mine) {
+			r.cycled = true
 			r.survey(ctx, s)
 			s.begin(*slot, read)
 		}

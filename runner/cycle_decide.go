@@ -141,7 +141,13 @@ func (s *steward) follow() {
 		if t.Act.Ended && state.Pending == nil && !t.Ticket.Closing() {
 			s.conclude(job, t, state)
 		}
-		if p := state.Proposal; t.Ticket.Kind == receipts.TicketProposed && len(job.Proposes) > 0 && p != nil && !awaitsMerge(job, p) {
+		p := state.Proposal
+		if len(job.Proposes) == 0 || p == nil || awaitsMerge(job, p) {
+			continue
+		}
+		// A person may reopen a pull request, and merge it after all.
+		if t.Ticket.Kind == receipts.TicketProposed || t.Ticket.Kind == receipts.TicketDeclined && p.State == receipts.PullMerged && p.Offered == p.ID {
+			t.Stuck = ""
 			kind, pull := receipts.TicketDone, p.Pull
 			if slices.Contains(p.Declined, p.ID) || p.State == receipts.PullClosed && p.Offered == p.ID {
 				kind, t.Stuck = receipts.TicketDeclined, state.Last.Digest

@@ -311,6 +311,16 @@ func TestATemplatesProposal(t *testing.T) {
 			t.Fatalf("pull requests: %+v", g.Forge.Pulls())
 		}
 	})
+	t.Run("may be merged after all", func(t *testing.T) {
+		g := start(t)
+		g.Run()
+		pull := g.Forge.Pulls()[0].Number
+		g.setOpen(pull, false)
+		g.nextCycle()
+		g.Merge(pull)
+		g.nextCycle()
+		g.has("closed a")
+	})
 	t.Run("waits visibly where CI may not open it", func(t *testing.T) {
 		g := start(t)
 		_, err := g.through(func(_ context.Context, call sim.Call, do func() error) error {

@@ -108,7 +108,8 @@ func (r *run) propose(ctx context.Context) {
 			continue
 		}
 		// Closing and reopening move no branch.
-		unsure := p.State == receipts.PullOpen && len(r.ran) > 0 || p.State == receipts.PullClosed && r.ran[job.Name]
+		unsure := p.State == receipts.PullOpen && len(r.ran) > 0 || p.State == receipts.PullClosed && r.ran[job.Name] ||
+			p.Pull != 0 && p.State != receipts.PullMerged && r.cycled && job.Trigger != nil
 		if !p.Owed() && !desk.Moved(p) && !unsure {
 			continue
 		}

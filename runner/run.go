@@ -84,6 +84,8 @@ type run struct {
 	skipped  []receipts.Entry
 	commands map[string]string
 	written  string
+	// cycled says that the run has begun a cycle, which looks after the templates' pull requests.
+	cycled bool
 	// halfRead says that the run has moved to a tip on which it may not write.
 	halfRead bool
 	// rewindChecked is when the forge last vouched for the ledger's history.

@@ -107,7 +107,9 @@ func Describe(s cue.Signal) string {
 
 // Number writes n for people, to two places.
 func Number(n float64) string {
-	if size := math.Abs(n); size >= 1e15 || size < 0.01 {
+	if n > 0 && n < 0.01 {
+		return "under 0.01"
+	} else if size := math.Abs(n); size >= 1e15 || size < 0.01 {
 		return strconv.FormatFloat(n, 'g', 2, 64)
 	}
 	return strconv.FormatFloat(math.Round(n*100)/100, 'f', -1, 64)
