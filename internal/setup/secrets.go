@@ -174,4 +174,3 @@ func (v *vault) store(ctx context.Context, private string) error {
 	}
 	return v.Forge.SetSecret(ctx, v.environment, workflow.RunnerKey, private)
 }
-
