@@ -157,8 +157,7 @@ func (a *auditor) place(e *entry) error {
 		return Bad("it belongs to the ledger that began with %s, and this one began with %s", policy.Short(head.First), policy.Short(a.chain[0]))
 	case listed && head.Sequence > last:
 		return Bad("the policy has retired the key that signed it, %s, and it is not at or before that key's lastCommit", e.signer)
-	// A ledger that began on no forge has no id until it moves to one.
-	case was.Repository != 0 && head.Repository != was.Repository:
+	case was.Sequence > 0 && head.Repository != was.Repository:
 		return Bad("it belongs to the repository with id %d, and the commits before it to %d", head.Repository, was.Repository)
 	case e.receipt.Source != head.Source || e.receipt.Repository.ID != 0 && e.receipt.Repository.ID != head.Repository:
 		return Bad("its receipt and its state name different repositories or commits")

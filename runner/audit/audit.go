@@ -79,7 +79,7 @@ type auditor struct {
 }
 
 // progress is how much of a run's receipt earlier commits held.
-type progress struct{ entries, events int }
+type progress struct{ ran, events int }
 
 // A step is one commit under audit.
 type step struct {
@@ -146,14 +146,20 @@ func (a *auditor) visit(link *receipts.Link) (err error) {
 		return err
 	}
 	receipt, seen := link.Receipt, a.runs[link.Receipt.Run]
-	if len(receipt.Jobs) < seen.entries || len(receipt.Events) < seen.events {
+	held := progress{events: len(receipt.Events)}
+	for _, e := range receipt.Jobs {
+		if e.Slot != nil {
+			held.ran++
+		}
+	}
+	if held.ran < seen.ran || held.events < seen.events {
 		return receipts.Bad("the receipt of run %s has lost part of what it held", receipt.Run)
 	}
 	events := receipt.Events[seen.events:]
 	for _, check := range []func() error{
 		s.checkSource,
 		func() error { return s.replayEvents(events) },
-		func() error { return s.replayEntries(seen.entries) },
+		s.replayEntries,
 		func() error { return s.checkBooks(events) },
 	} {
 		if err := check(); err != nil {
@@ -161,7 +167,7 @@ func (a *auditor) visit(link *receipts.Link) (err error) {
 		}
 	}
 	s.forget()
-	a.runs[receipt.Run] = progress{len(receipt.Jobs), len(receipt.Events)}
+	a.runs[receipt.Run] = held
 	a.newest, a.previous = max(a.newest, s.at), link.Time
 	a.report.Last, a.report.Commits, a.report.Runs, a.report.Decisions = link.Commit, a.report.Commits+1, len(a.runs), len(a.admitted)
 	return nil

@@ -19,15 +19,15 @@ type claim struct {
 	lineage string
 }
 
-// replayEntries goes through the run's receipt, whose entries from fresh on are new.
-func (s *step) replayEntries(fresh int) error {
+// replayEntries goes through the run's receipt, which repeats what its earlier commits held.
+func (s *step) replayEntries() error {
 	var claims []receipts.Entry
-	for i, e := range s.Receipt.Jobs {
+	for _, e := range s.Receipt.Jobs {
 		var err error
 		switch {
 		case e.Authority == nil:
 			err = s.checkUngated(e)
-		case i >= fresh && s.starts[e.Authority.Claim] == nil:
+		case s.starts[e.Authority.Claim] == nil:
 			claims = append(claims, e)
 		default:
 			err = s.settle(e)
@@ -74,7 +74,7 @@ func (s *step) checkUngated(e receipts.Entry) error {
 func (s *step) claim(e receipts.Entry) error {
 	said, kept, own := e.Authority, s.State.Job(e.Name).Claim, s.edit(e.Name)
 	switch {
-	case e.Status != receipts.Running || kept == nil || kept.ID != said.Claim || e.Slot == nil || s.starts[said.Claim] != nil:
+	case e.Status != receipts.Running || kept == nil || kept.ID != said.Claim || e.Slot == nil:
 		return receipts.Bad("job %s started without a claim pushed first", e.Name)
 	case own.claim != nil:
 		return receipts.Bad("job %s started while its claim %s was still open", e.Name, policy.Short(own.claim.ID))
@@ -168,9 +168,6 @@ func (b *books) takeSlot(job *cue.Job, c *receipts.Claim) error {
 // settle takes a run's word on how its own start ended, once.
 func (s *step) settle(e receipts.Entry) error {
 	start := s.starts[e.Authority.Claim]
-	if start == nil {
-		return receipts.Bad("job %s started without a claim pushed first", e.Name)
-	}
 	if err := start.check(e, s.Receipt.Run); err != nil {
 		return err
 	}
