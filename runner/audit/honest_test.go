@@ -139,7 +139,7 @@ func TestEveryHonestHistoryPasses(t *testing.T) {
 	files["jobs/timed/job.cue"] = `package jobs
 jobs: hourly: {run: ["send"], effects: ["mail"], schedule: "@hourly", timeout: "1m"}
 jobs: watch: {run: ["poll"], effects: ["feeds"], fresh: "30m", timeout: "1m"}
-jobs: relay: {run: ["send"], needs: ["watch"], effects: ["post"], timeout: "1m"}`
+jobs: relay: {run: ["send"], needs: ["watch"], effects: ["mail"], timeout: "1m"}`
 	seen := map[receipts.Status]int{}
 	for seed := range uint64(*histories) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
@@ -222,7 +222,10 @@ func (r *repo) live(d *dice) {
 func troubles(d *dice, interrupt func()) sim.Intercept {
 	dead, kill := context.WithCancel(context.Background())
 	return func(_ context.Context, call sim.Call, do func() error) error {
-		time.Sleep(time.Duration(d.roll(900)) * time.Millisecond)
+		// Other calls are made under locks, which would stop the bubble's clock.
+		if call.Op == "push" {
+			time.Sleep(time.Duration(d.roll(2000)) * time.Millisecond)
+		}
 		switch n := d.roll(100); {
 		case dead.Err() != nil || n < 3:
 		case n < 4:
