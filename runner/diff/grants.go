@@ -32,7 +32,11 @@ func (c *comparison) merge(ctx context.Context) error {
 	if err := c.world.Preview(ctx, c.head, kept); err != nil {
 		return err
 	}
-	c.compareCover(before, c.covering(kept), deleted)
+	after := c.covering(kept)
+	c.compareCover(before, after, deleted)
+	if err := c.compareData(after); err != nil {
+		return err
+	}
 
 	all := slices.Clone(kept)
 	for _, d := range added {

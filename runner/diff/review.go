@@ -34,7 +34,8 @@ func (c *comparison) reviews(ctx context.Context, d *runner.Decision) (policy.Me
 	if c.world.Forge == nil {
 		return none, nil
 	}
-	merge, err := none, error(nil)
+	var err error
+	merge := none
 	if merge.Pull, err = c.Pull(); err != nil || merge.Pull == 0 {
 		return none, err
 	}
