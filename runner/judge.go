@@ -22,11 +22,7 @@ func (p *planner) judge(s *Step) {
 	if len(s.After) > 0 {
 		subject.Draft = "" // It is yet to be written.
 	}
-	ruling := p.gate.Rule(subject, p.grants[job.Name])
-	if ruling.Permit != nil && ruling.Permit.Scope.Draft == "" && len(s.After) == 0 {
-		ruling = p.ruleOnInputs(subject, ruling)
-	}
-	switch {
+	switch ruling := p.rule(subject, len(s.After) == 0); {
 	case ruling.Permit != nil:
 		s.permit, s.Grant, s.GrantUntil = ruling.Permit, ruling.Permit.Grant.ID, ruling.Permit.Until
 		pin(s.Slot, ruling.Permit.Scope.Draft)
@@ -39,6 +35,15 @@ func (p *planner) judge(s *Step) {
 	default:
 		s.hold(ruling.Reason, ruling.Cause, "")
 	}
+}
+
+// rule asks the gate. ready says that the job's inputs are those that it would start on.
+func (p *planner) rule(subject policy.Subject, ready bool) policy.Ruling {
+	ruling := p.gate.Rule(subject, p.grants[subject.Job.Name])
+	if ruling.Permit != nil && ruling.Permit.Scope.Draft == "" && ready {
+		return p.ruleOnInputs(subject, ruling)
+	}
+	return ruling
 }
 
 // ruleOnInputs rules again if upstream code was changed, left a result, and was

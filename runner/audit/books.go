@@ -1,6 +1,7 @@
 package audit
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -41,8 +42,8 @@ func (b *books) streakOf(lineage string) int {
 }
 
 func (b *books) markDraft(c *claim, sequence int64) {
-	if c.Draft != "" {
-		b.drafts[c.Draft] = sequence
+	if draft := cmp.Or(c.Draft, c.Unread); draft != "" {
+		b.drafts[draft] = sequence
 	}
 }
 

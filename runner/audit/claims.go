@@ -100,9 +100,12 @@ func (s *step) claim(e receipts.Entry) error {
 	state := *s.State
 	state.Starts = s.caps
 	subject := runner.Subject(set, &state, gate, job)
-	subject.Uses, subject.SentDrafts = own.uses, own.drafts
+	subject.Uses = own.uses
+	if pinned, _ := grant.Scope(job.Name); subject.SentDrafts != nil {
+		subject.SentDrafts[pinned.Draft] = max(subject.SentDrafts[pinned.Draft], own.drafts[pinned.Draft])
+	}
 	subject.Streak = func() int { return own.streakOf(runner.Lineage(set, job)) }
-	ruling := gate.Rule(subject, []*policy.Signed{grant.Signed})
+	ruling := runner.Rule(&state, gate, subject, grant.Signed)
 	permit := ruling.Permit
 	if permit == nil {
 		return receipts.Bad("job %s started, and the gate refuses it (%s): %s", e.Name, ruling.Reason, ruling.Cause)

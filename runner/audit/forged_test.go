@@ -216,6 +216,16 @@ func TestStartsThatTheGateRefuses(t *testing.T) {
 			r.stop(stop.Stop{Kind: stop.Deny, Job: "reply", Draft: "a-b"})
 			return r.forge(r.again(e, nil))
 		}},
+		{"on a result of code that no grant covers", "made by code that no grant covers", func(r *repo) string {
+			const job = "package jobs\njobs: relay: {run: [\"send\"], needs: [\"write\"], effects: [\"mail\"]}"
+			r.Push(sim.Files{"jobs/relay/job.cue": job})
+			r.Run("write")
+			e := r.granted("relay", 0)
+			r.Push(sim.Files{"jobs/more/extra.sh": "other"})
+			r.Run("write")
+			r.Push(sim.Files{"jobs/more/extra.sh": ""})
+			return r.forge(r.again(e, nil))
+		}},
 		{"other approvers", "who allowed it", altered(func(e *entry, _ *claim) { e.Authority.Approvers = []string{"ada", "cy"} })},
 		{"another digest", "what job send ran", altered(func(e *entry, _ *claim) { e.Digest = policy.Hash(nil) })},
 		{"another source", "who allowed it", altered(func(e *entry, _ *claim) { e.Authority.Source = strings.Repeat("a", 40) })},
@@ -321,6 +331,12 @@ func TestStateThatAllowsTooMuch(t *testing.T) {
 		{"a halt not kept", "lacks the halt", after(sent, func(tx *receipts.Tx) { tx.Note(receipts.Event{Kind: "halt", Issue: 9}) })},
 		{"a streak padded", "counts 10 verbatim sends of job reply, and the receipts show 2",
 			after(func(r *repo) { r.sendVerbatim(2) }, func(tx *receipts.Tx) { tx.Edit("reply").Streak = 10 })},
+		{"a streak kept through an edit", "the receipts show 0", after(func(r *repo) {
+			r.sendVerbatim(1)
+			r.Run("write")
+			r.Approve(runner.Approval{Jobs: []string{"reply"}, Edit: func(runner.Shown) ([]byte, error) { return []byte("edited"), nil }})
+			r.Run()
+		}, func(tx *receipts.Tx) { tx.Edit("reply").Streak = 1 })},
 		{"a denied draft forgotten", "denial of a draft",
 			after(func(r *repo) { r.stop(stop.Stop{Kind: stop.Deny, Job: "reply", Draft: "a-b"}) }, func(tx *receipts.Tx) { tx.Edit("reply").DeniedBytes = nil })},
 		{"a window forgotten", "window of renewals", after(func(r *repo) { r.granted("send", 0) }, func(tx *receipts.Tx) { tx.Edit("send").Windows = nil })},
