@@ -9,16 +9,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/notify"
 )
 
-// alert sends one line, which may hold a job's text, and a link to each of the
-// policy's notify targets. It reports whether all took it, and warns of those that did not.
-func (r *run) alert(ctx context.Context, line, link string) bool {
-	all := true
-	for i, target := range r.Policy.Notify {
-		all = r.alertOne(ctx, i, target, line, link) && all
-	}
-	return all
-}
-
+// alertOne sends one line and a link to a notify target. It reports whether that took it, and warns if not.
 func (r *run) alertOne(ctx context.Context, i int, target cue.NotifyTarget, line, link string) bool {
 	address, name := target.URL, fmt.Sprintf("notify target %d", i+1)
 	if target.Secret != "" {

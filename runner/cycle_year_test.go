@@ -26,7 +26,7 @@ type year struct {
 	dice *rand.Rand
 
 	mu sync.Mutex
-	// started holds the templates of each cycle; ended counts each one's programs that a living run saw end.
+	// started holds the templates of each cycle; ended counts, by template and slot, the runs that lived to report one.
 	started map[string]map[string]bool
 	ended   map[string]int
 	failing bool
@@ -35,8 +35,7 @@ type year struct {
 
 func TestAYearOfCyclesWithCrashesKeepsItsCaps(t *testing.T) {
 	var jobs []string
-	for i := range 7 {
-		fields := []string{acting, acting, offering, asking, asking, asking, asking}[i]
+	for i, fields := range []string{acting, acting, offering, acting, asking, asking, asking, asking} {
 		jobs = append(jobs, fmt.Sprintf("t%d:%s", i, strings.Replace(fields, `match: "x"`, fmt.Sprintf(`match: "%d"`, i), 1)))
 	}
 	rules := fmt.Sprintf("initiative: {schedule: \"0 6 * * *\", maxActs: %d, maxOpenIssues: %d}", yearActs, yearIssues)
@@ -44,7 +43,7 @@ func TestAYearOfCyclesWithCrashesKeepsItsCaps(t *testing.T) {
 	files["policy/cycle.cue"] = "package policy\n" + rules
 	sim.Bubble(t, files, func(t *testing.T, r *sim.Repo) {
 		y := &year{garden: garden{scene{r, t}}, dice: rand.New(rand.NewPCG(8, 2027)), started: map[string]map[string]bool{}, ended: map[string]int{}, counts: map[string]int{}}
-		r.Scripts["t0"], r.Scripts["t1"], r.Scripts["t2"] = y.act, y.act, y.act
+		r.Scripts["t0"], r.Scripts["t1"], r.Scripts["t2"], r.Scripts["t3"] = y.act, y.act, y.act, y.act
 		r.Run()
 		for first, day := r.Now().Add(22*time.Hour), 0; day < 365 && !t.Failed(); day++ {
 			r.Advance(first.Add(time.Duration(day) * gardenDay).Sub(r.Now()))
