@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 
@@ -20,6 +21,8 @@ const (
 	wholeClone = "verify in a whole clone: `git clone` without --depth, --single-branch or --filter, or actions/checkout with fetch-depth: 0"
 	// minCheckpoint is the length of git's own abbreviations.
 	minCheckpoint = 7
+	// auditGC keeps a long audit small. Its heap is mostly pack indexes, which cost little to collect around.
+	auditGC = 35
 )
 
 // A verdict is what verify --json prints.
@@ -43,6 +46,7 @@ func newVerifyCmd(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			defer debug.SetGCPercent(debug.SetGCPercent(auditGC))
 			report, err := audit.Verify(cmd.Context(), req)
 			fault, failed := errors.AsType[*receipts.Fault](err)
 			switch {
