@@ -12,6 +12,8 @@ type Merge struct {
 	After    string    `json:"after"`
 	MergedAt time.Time `json:"merged_at"`
 	MergedBy Person    `json:"merged_by"`
+	// Attachments is the git tree of what the pull request showed beside the decision.
+	Attachments string `json:"attachments,omitempty"`
 	// Reviews holds every decisive review, oldest first.
 	Reviews []Review `json:"reviews,omitempty"`
 	// ForcePushedAt is the last force-push to the pull request's branch.
@@ -41,6 +43,6 @@ type Review struct {
 	Verdict Verdict   `json:"verdict"`
 	At      time.Time `json:"at"`
 	Commit  string    `json:"commit,omitempty"`
-	// SameBytes says that Commit holds the decision's bytes.
+	// SameBytes says that Commit holds the decision's bytes, and its attachments.
 	SameBytes bool `json:"same_bytes"`
 }

@@ -186,7 +186,8 @@ func (w *World) gatherEvidence(ctx context.Context) (err error) {
 }
 
 func (w *World) prove(ctx context.Context, d *Decision) (*policy.Evidence, error) {
-	merge, err := evidence.Gather(ctx, evidence.Source{Forge: w.Forge, Repo: w.Repo, Git: w.Git, Tip: w.Tip, Wait: w.mergeWait}, d.Paths[0])
+	src := evidence.Source{Forge: w.Forge, Repo: w.Repo, Git: w.Git, Tip: w.Tip, Attachments: policy.AttachmentDir(d.ID), Wait: w.mergeWait}
+	merge, err := evidence.Gather(ctx, src, d.Paths[0])
 	if _, refused := errors.AsType[*evidence.Refusal](err); refused {
 		return nil, err
 	} else if err != nil {

@@ -11,9 +11,10 @@ import (
 // shelveFrom is how many spent decisions make a shelf worth keeping.
 const shelveFrom = 20
 
-func (w *World) grantsTree() (hash string) {
+// hashOf is "" where the default branch has no such directory.
+func (w *World) hashOf(dir string) (hash string) {
 	if tree, ok := w.Tree.(*git.Tree); ok {
-		hash, _ = tree.Hash(policy.Dir)
+		hash, _ = tree.Hash(dir)
 	}
 	return hash
 }
@@ -21,7 +22,7 @@ func (w *World) grantsTree() (hash string) {
 // shelved lists the decision files to read. Only a run skips any, on the signed
 // ledger's word and for that very tree; approve must see them all to remove them.
 func (w *World) shelved() ([]string, error) {
-	if shelf := w.Ledger.State().Shelf; w.run.Run != "" && shelf.Tree != "" && shelf.Tree == w.grantsTree() {
+	if shelf := w.Ledger.State().Shelf; w.run.Run != "" && shelf.Tree != "" && shelf.Tree == w.hashOf(policy.Dir) {
 		return shelf.Paths, nil
 	}
 	return DecisionFiles(w.Tree)
@@ -34,7 +35,7 @@ func (w *World) shelve(tx *receipts.Tx) {
 	for _, grants := range w.decisions.grants {
 		newest[grants[len(grants)-1]] = true
 	}
-	shelf, spent := receipts.Shelf{Tree: w.grantsTree()}, 0
+	shelf, spent := receipts.Shelf{Tree: w.hashOf(policy.Dir)}, 0
 	for _, d := range w.decisions.all {
 		if d.Spent(w.Clock.Now()) && !newest[d.Signed] {
 			spent++

@@ -157,6 +157,11 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 // pinned returns the bytes that a content grant's reviewers read, in place of
 // whatever the job's needs hold by now.
 func (w *World) pinned(job *cue.Job, permit *policy.Permit) (map[string]receipts.Output, error) {
+	// The hashes alone would let a signer show one text, sign another and push that later.
+	if id, merge := permit.Grant.ID, permit.Grant.Evidence.Merge; w.hashOf(policy.AttachmentDir(id)) != merge.Attachments {
+		return nil, fmt.Errorf("the files under %s/ are not those that pull request #%d showed: put them back, or run `sluice revoke %s` and approve again",
+			policy.AttachmentDir(id), merge.Pull, policy.Short(id))
+	}
 	given := map[string]receipts.Output{}
 	for name, sum := range permit.Scope.Content {
 		data, private, err := ReadPinned(w.Tree, permit.Grant.ID, job.Name, name)

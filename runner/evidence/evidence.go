@@ -21,6 +21,8 @@ type Source struct {
 	Git   *git.Remote
 	// Tip is the default branch's commit.
 	Tip string
+	// Attachments, if set, is the directory that reviewers read beside the file.
+	Attachments string
 	// Wait is the longest wait for GitHub to tell of a merge that just happened.
 	Wait time.Duration
 }
@@ -71,7 +73,10 @@ func Gather(ctx context.Context, src Source, path string) (policy.Merge, error) 
 		return policy.Merge{}, fmt.Errorf("the forge does not say when pull request #%d was merged", pull.Number)
 	}
 	merge := policy.Merge{Pull: pull.Number, Before: found.before, After: found.after, MergedAt: pull.MergedAt, MergedBy: pull.MergedBy}
-	if merge.Reviews, err = t.reviews(ctx, pull.Number); err != nil {
+	if merge.Attachments, err = t.hashAt(pull.Head, src.Attachments); err != nil {
+		return policy.Merge{}, fmt.Errorf("read the files of pull request #%d: %w", pull.Number, err)
+	}
+	if merge.Reviews, err = t.reviews(ctx, pull.Number, merge.Attachments); err != nil {
 		return policy.Merge{}, fmt.Errorf("read the reviews of pull request #%d: %w", pull.Number, err)
 	}
 	if merge.ForcePushedAt, err = src.Forge.LastForcePush(ctx, pull.Number); err != nil {
@@ -80,7 +85,7 @@ func Gather(ctx context.Context, src Source, path string) (policy.Merge, error) 
 	return merge, nil
 }
 
-func (t *trail) reviews(ctx context.Context, pull int) ([]policy.Review, error) {
+func (t *trail) reviews(ctx context.Context, pull int, attachments string) ([]policy.Review, error) {
 	reviews, err := t.Forge.Reviews(ctx, pull)
 	if err != nil {
 		return nil, err
@@ -90,7 +95,7 @@ func (t *trail) reviews(ctx context.Context, pull int) ([]policy.Review, error) 
 		if _, known := same[review.Commit]; !known {
 			// A force-push may have taken the commit away, and on Gitea any reader may
 			// review what is no commit. Such a review shows nothing, and blocks nothing.
-			same[review.Commit], err = t.holds(ctx, review.Commit)
+			same[review.Commit], err = t.shows(ctx, review.Commit, attachments)
 			if errors.Is(err, git.ErrUnreachable) || errors.Is(err, git.ErrDenied) || err != nil && ctx.Err() != nil {
 				return nil, err
 			}
@@ -98,4 +103,13 @@ func (t *trail) reviews(ctx context.Context, pull int) ([]policy.Review, error) 
 		reviews[i].SameBytes = same[review.Commit]
 	}
 	return reviews, nil
+}
+
+// shows reports whether a reviewer of commit had the same file and the same attachments to read.
+func (t *trail) shows(ctx context.Context, commit, attachments string) (bool, error) {
+	if holds, err := t.holds(ctx, commit); !holds || err != nil {
+		return false, err
+	}
+	seen, err := t.hashAt(commit, t.Attachments)
+	return err == nil && seen == attachments, err
 }

@@ -219,6 +219,24 @@ func TestAReviewCountsOnlyForTheBytesItSaw(t *testing.T) { // G1
 	})
 }
 
+func TestAReviewCountsOnlyForTheDraftItSaw(t *testing.T) {
+	Each(t, func(t *testing.T, w *World) {
+		w.Commit(grant, "1")
+		w.Commit("grants/a/draft", "harmless")
+		pull := w.Open("topic")
+		w.Review(pull, Bo, policy.Approved)
+		w.Commit("grants/a/draft", "unread")
+		w.Push("topic")
+		w.Review(pull, Cy, policy.Approved)
+		w.Merge(pull, Ada, "squash")
+		src := source(t, w)
+		src.Attachments = "grants/a"
+		if got := reviewsOf(must(gather(t, src, grant))); got != "bo approved false, cy approved true" {
+			t.Errorf("reviews: %s", got)
+		}
+	})
+}
+
 func TestReviewsOnLaterPagesAndForcePushesAreSeen(t *testing.T) { // G3
 	Each(t, func(t *testing.T, w *World) {
 		w.Commit(grant, "1")

@@ -31,7 +31,7 @@ type trail struct {
 func follow(ctx context.Context, src Source, path string) (*trail, error) {
 	t := &trail{Source: src, path: path, position: map[string]int{}}
 	err := src.Git.Walk(ctx, src.Tip, func(c git.Commit) (bool, error) {
-		blob, err := t.blobAt(c.Hash)
+		blob, err := t.hashAt(c.Hash, path)
 		if c.Hash == src.Tip {
 			t.blob = blob
 		}
@@ -59,13 +59,13 @@ func (t *trail) includes(commit string) bool {
 	return ok
 }
 
-// blobAt is "" where a commit has no such file.
-func (t *trail) blobAt(commit string) (string, error) {
+// hashAt is "" where a commit has no such file or directory.
+func (t *trail) hashAt(commit, path string) (string, error) {
 	tree, err := t.Git.Tree(commit)
-	if err != nil {
+	if err != nil || path == "" {
 		return "", err
 	}
-	blob, err := tree.Hash(t.path)
+	blob, err := tree.Hash(path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
@@ -86,7 +86,7 @@ func (t *trail) holds(ctx context.Context, commit string) (bool, error) {
 	if _, err := t.commit(ctx, commit); err != nil {
 		return false, err
 	}
-	blob, err := t.blobAt(commit)
+	blob, err := t.hashAt(commit, t.path)
 	return blob == t.blob, err
 }
 
