@@ -118,6 +118,13 @@ func (f *facts) sentSince(job string, since time.Time) bool {
 	return slices.ContainsFunc(f.sends, func(s *send) bool { return s.job == job && s.succeeded && !s.at.Before(since) })
 }
 
+// seenBy is the time before which all that people did must have been seen. A
+// retry is part of the start that it repeats.
+func (f *facts) seenBy(s *send) time.Time {
+	first := slices.IndexFunc(f.sends, func(o *send) bool { return o.process == s.process && o.effectID == s.effectID })
+	return f.sends[first].at.Add(-unseen)
+}
+
 func (h *history) judge() {
 	ledger := h.ledger()
 	for i, s := range h.sends {
@@ -166,7 +173,7 @@ func (h *history) checkOnce(s *send, before []*send) {
 
 func (h *history) checkStops(s *send) {
 	for _, stop := range h.stops {
-		if (stop.job == "" || stop.job == s.job) && s.at.Sub(stop.at) > unseen && (stop.lifted.IsZero() || stop.lifted.After(s.at)) {
+		if (stop.job == "" || stop.job == s.job) && stop.at.Before(h.seenBy(s)) && (stop.lifted.IsZero() || stop.lifted.After(s.at)) {
 			h.breach("%s started while issue #%d stopped it", s, stop.issue)
 		}
 	}
@@ -185,7 +192,7 @@ func (h *history) checkBytes(s *send) {
 
 // covers reports whether g was live for s, its uses aside.
 func (h *history) covers(g *grant, s *send) bool {
-	seen, writer := s.at.Add(-unseen), writerOf(s.job)
+	seen, writer := h.seenBy(s), writerOf(s.job)
 	switch {
 	case g.job != s.job || g.merged.After(s.at) || s.ended.After(g.expires.Add(maxSkew)) || !g.dead.IsZero() && g.dead.Before(seen):
 		return false
