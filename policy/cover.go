@@ -34,6 +34,8 @@ type Subject struct {
 	// Uses counts its starts by grant, and Starts those of the last day by effect.
 	Uses, Starts map[string]int
 	Windows      []Window
+	// Lapsed names, by grant, a job that has run as other code than the grant shows.
+	Lapsed map[string]string
 	// Streak returns its verbatim sends in a row under today's code.
 	Streak func() int
 	// NoticeOwed says that nobody has yet been told of a graduated send.
@@ -146,6 +148,8 @@ func (g Gate) Fit(sub Subject, s *Signed) (Scope, time.Time, error) {
 	switch {
 	case !g.Now.Before(until):
 		return scope, until, fmt.Errorf("its window of renewals closed at %s", Stamp(until))
+	case sub.Lapsed[s.ID] != "":
+		return scope, until, fmt.Errorf("%s has since run as other code, and changing it back does not undo what that left", sub.Lapsed[s.ID])
 	case s.Uses > 0 && sub.Uses[s.ID] >= s.Uses:
 		return scope, until, errors.New("it has no uses left")
 	}

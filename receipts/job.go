@@ -29,6 +29,8 @@ type Job struct {
 
 	Uses    map[string]int  `json:"uses,omitempty"` // by grant
 	Windows []policy.Window `json:"windows,omitempty"`
+	// Lapsed names, by grant, the job that ran as other code than the grant shows.
+	Lapsed map[string]string `json:"lapsed,omitempty"`
 	// Streak counts verbatim sends in a row under the code that StreakOf fingerprints.
 	Streak   int    `json:"streak,omitzero"`
 	StreakOf string `json:"streak_of,omitempty"`

@@ -166,6 +166,7 @@ func (s *State) prune(now time.Time) {
 	s.Connections = slices.DeleteFunc(s.Connections, func(c Connections) bool { return old(c.Hour, day) })
 	for _, j := range s.Jobs {
 		maps.DeleteFunc(j.Uses, func(id string, _ int) bool { return s.Decisions[id] == nil })
+		maps.DeleteFunc(j.Lapsed, func(id, _ string) bool { return s.Decisions[id] == nil })
 		maps.DeleteFunc(j.Runs, func(_ string, at time.Time) bool { return old(at, rerunLife) })
 		// A draft can be approved again until the next replaces it.
 		var replaced time.Time

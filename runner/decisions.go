@@ -37,6 +37,8 @@ type decisions struct {
 	all    []*Decision // oldest first
 	byID   map[string]*Decision
 	grants map[string][]*policy.Signed
+	// reliances holds, by job, the digests that grants take it to have.
+	reliances map[string][]reliance
 	// unreadable says what is wrong with the first file that is no decision.
 	unreadable, unreadablePath string
 	// removed holds those that left the branch since the ledger last looked.
@@ -85,12 +87,13 @@ func (w *World) readDecisions() error {
 }
 
 func (d *decisions) index() {
-	d.byID, d.grants = map[string]*Decision{}, map[string][]*policy.Signed{}
+	d.byID, d.grants, d.reliances = map[string]*Decision{}, map[string][]*policy.Signed{}, map[string][]reliance{}
 	for _, s := range d.all {
 		d.byID[s.ID] = s
 		for _, scope := range s.Jobs {
 			if s.Kind == policy.Grant {
 				d.grants[scope.Name] = append(d.grants[scope.Name], s.Signed)
+				d.indexReliances(s.ID, scope)
 			}
 		}
 	}

@@ -87,7 +87,7 @@ func (p *planner) subject(job *cue.Job) policy.Subject {
 		Job: job, Digest: p.code.Digest(job.Name),
 		Upstream: sync.OnceValue(func() map[string]string { return p.code.Upstream(job) }),
 		Denial:   p.stop(job.Name, true), Halt: cmp.Or(p.stop(job.Name, false), p.halt),
-		Uses: state.Uses, Starts: map[string]int{}, Windows: state.Windows,
+		Uses: state.Uses, Lapsed: state.Lapsed, Starts: map[string]int{}, Windows: state.Windows,
 		Streak:     func() int { return p.streak(job) },
 		NoticeOwed: len(noticesOwed(p.state)) > 0,
 	}

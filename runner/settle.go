@@ -39,6 +39,9 @@ func (o *outcome) settle(tx *receipts.Tx) {
 		spend(state, o.slot, now)
 	}
 
+	if !keepSlot {
+		o.lapse(tx)
+	}
 	switch entry.Status {
 	case receipts.Completed, receipts.Partial:
 		o.publish(tx, state, &entry)

@@ -40,6 +40,9 @@ type task struct {
 	// private holds the bytes that must not reach a log or the ledger, by name.
 	private map[string]string
 
+	// reliances are those of the grants that were on the default branch beside its code.
+	reliances []reliance
+
 	vault  vault
 	loaded bool
 	log    io.Writer
@@ -124,6 +127,7 @@ func (w *World) newTask(p *planner, step *Step, key *keys.Runner) (*task, error)
 			Env: map[string]string{"SLUICE_JOB": job.Name, "SLUICE_SLOT": step.Slot.Time.Format(time.RFC3339), "SLUICE_EFFECT_ID": effectID},
 		},
 	}
+	t.reliances = w.decisions.reliances[job.Name]
 	maps.Copy(t.spec.Env, job.Env)
 	t.addAct(p.cycle.Template(job.Name).Act)
 	if state.Result != nil {
