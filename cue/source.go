@@ -66,7 +66,19 @@ func (r *reader) enter(s *source, entry fs.DirEntry) error {
 	return nil
 }
 
+// misnamed refuses a path that no fs.FS opens, and that would otherwise stop every job.
+func (s *source) misnamed(name string) bool {
+	valid := strings.ToValidUTF8(name, "?")
+	if valid != name {
+		s.refuse(valid, "its name is not UTF-8", "rename it")
+	}
+	return valid != name
+}
+
 func (r *reader) walk(s *source, dir string) error {
+	if s.misnamed(dir) {
+		return nil
+	}
 	entries, err := fs.ReadDir(r.fsys, dir)
 	if err != nil {
 		return fmt.Errorf("reading %s: %w", dir, err)
@@ -95,7 +107,7 @@ func (r *reader) walk(s *source, dir string) error {
 			s.refuse(file, "is not read, since its name does not end in .cue", "rename it to end in .cue, in lower case")
 		case name[0] == '_' || strings.HasSuffix(name, "_tool.cue") || strings.HasSuffix(name, "_test.cue"):
 			s.refuse(file, "CUE leaves files named _*, *_tool.cue and *_test.cue out of a package", "rename or remove it")
-		default:
+		case !s.misnamed(file):
 			err = r.read(s, file, entry)
 		}
 		if err != nil {

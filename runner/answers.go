@@ -96,7 +96,7 @@ func (w *World) readAnswersTo(ctx context.Context, tree *git.Tree, job *cue.Job,
 	open := w.openRequest(job.Name)
 	for _, e := range entries {
 		a := answerFile{job: job.Name, request: request(e), path: path.Join(dir, e.Name())}
-		if a.request == "" || a.request == "readme" {
+		if a.request == "" || a.request == "readme" || !utf8.ValidString(a.path) {
 			continue
 		}
 		if a.blob, err = tree.Hash(a.path); err != nil {

@@ -113,7 +113,7 @@ func DecisionFiles(tree fs.FS) ([]string, error) {
 	}
 	var names []string
 	for _, e := range entries {
-		if e.Type().IsRegular() && strings.EqualFold(path.Ext(e.Name()), ".json") {
+		if e.Type().IsRegular() && fs.ValidPath(e.Name()) && strings.EqualFold(path.Ext(e.Name()), ".json") {
 			names = append(names, policy.Dir+"/"+e.Name())
 		}
 	}

@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"path"
@@ -142,7 +143,7 @@ func (f files) ReadDir(name string) ([]fs.DirEntry, error) {
 		return nil, err
 	}
 	if !n.IsDir() {
-		return nil, pathError("read", name, errors.New("not a directory"))
+		return nil, pathError("read", name, fmt.Errorf("not a directory: %w", fs.ErrInvalid))
 	}
 	nodes, err := n.children()
 	entries := make([]fs.DirEntry, len(nodes))

@@ -34,7 +34,7 @@ func Of(config *cue.Config, fsys fs.FS) (*Set, error) {
 	s := &Set{Config: config, FS: fsys, digests: make(map[string]string, len(config.Jobs))}
 	results := s.digestAll()
 	for i, job := range s.Jobs {
-		if p, ok := errors.AsType[cue.Problem](results[i].err); ok {
+		if p, ok := problem(results[i].err); ok {
 			p.Position = job.Pos
 			job.Problems = append(job.Problems, p)
 			s.Problems = append(s.Problems, p)
@@ -44,6 +44,15 @@ func Of(config *cue.Config, fsys fs.FS) (*Set, error) {
 		s.digests[job.Name] = results[i].digest
 	}
 	return s, nil
+}
+
+// problem tells what is wrong with one job's files from a failure to read the repository.
+func problem(err error) (cue.Problem, bool) {
+	if bad, ok := errors.AsType[*fs.PathError](err); ok && errors.Is(err, fs.ErrInvalid) {
+		return cue.Problem{Cause: fmt.Sprintf("%q cannot be part of a digest", bad.Path),
+			Next: "file names must be UTF-8, and a glob cannot lead through a link or a file"}, true
+	}
+	return errors.AsType[cue.Problem](err)
 }
 
 // Digest returns a job's digest, which is empty for an invalid job.
