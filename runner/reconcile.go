@@ -126,7 +126,8 @@ func (w *World) recordDecisions(tx *receipts.Tx) {
 		if known.Applied || known.Honoured && d.Kind == policy.Grant {
 			continue
 		}
-		if _, err := gate.Admit(d.Signed); err != nil {
+		// An answer acts once and for good, so it waits until its revocation could be seen.
+		if _, err := gate.Admit(d.Signed); err != nil || d.Kind != policy.Grant && w.stopsUnread && w.Repo.HasIssues {
 			continue
 		}
 		tx.Honour(d.Signed)

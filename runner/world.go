@@ -71,6 +71,7 @@ type World struct {
 	mergeWait      time.Duration
 	decisions      decisions
 	stops          []stop.Stop
+	stopsUnread    bool
 	answers        []answerFile
 	refusedAnswers map[string]string
 	// unsure says why no effect may start, when something could not be read.
@@ -112,10 +113,11 @@ func (w *World) refresh(ctx context.Context) error {
 	}
 	err := w.readBranches(ctx, repo)
 	calls.Wait()
+	w.stopsUnread = stopsErr != nil
 	if err = cmp.Or(repo(), err); err != nil {
 		return err
 	}
-	if w.unsure = ""; stopsErr != nil {
+	if w.unsure = ""; w.stopsUnread {
 		w.unsure = "the halt switch cannot be read, which counts as on: " + text.Clip(stopsErr.Error(), 300)
 	} else if w.Forge != nil && !w.Repo.HasIssues {
 		w.unsure = "the halt switch cannot be read, which counts as on: the repository has issues turned off"
