@@ -3,9 +3,12 @@ package runner_test
 import (
 	"context"
 	"errors"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/sluice-ci/sluice/internal/sim"
+	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
@@ -22,5 +25,21 @@ func TestNoAnswerIsCarriedOutWhileItsRevocationCannotBeRead(t *testing.T) {
 		})
 		s.must(err)
 		s.expect(s.Run(), "send", "skipped halted")
+	})
+}
+
+func TestAnUnknownOutcomeWaitsForAPersonThoughItsJobIsGone(t *testing.T) {
+	playOneSend(t, func(s scene) {
+		const command = "sluice resolve send"
+		s.crash()
+		s.Push(sim.Files{"jobs/send/job.cue": ""})
+		s.Advance(time.Hour)
+		if board := s.Run().Board().Markdown(); !strings.Contains(board, command) {
+			s.t.Errorf("the board does not ask for %s:\n%s", command, board)
+		}
+		s.Resolve("send", policy.Sent, "")
+		if board := s.Run().Board().Markdown(); strings.Contains(board, command) {
+			s.t.Errorf("the board still asks for %s:\n%s", command, board)
+		}
 	})
 }

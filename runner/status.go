@@ -88,6 +88,7 @@ func (w *World) status(plan *Plan) *Status {
 		s.Jobs[i] = p.jobStatus(step)
 		s.Waiting = append(s.Waiting, p.waiting(s.Jobs[i])...)
 	}
+	s.Waiting = append(s.Waiting, p.orphanedClaims()...)
 	for _, step := range w.heldWhenNamed(p.state.Notices.Named) {
 		s.Waiting = append(s.Waiting, Waiting{step.Name, string(step.Reason), "a run named it, and must name it again once it is released: " + step.Cause, step.Command})
 	}
@@ -141,12 +142,27 @@ func (p *planner) overdue(step *Step) bool {
 	return p.started.Sub(p.schedule(step.job).Next(p.state.Job(step.Name).Marks.Cursor)) > overdueAfter
 }
 
+func unknownOutcome(job string, state *receipts.Job) Waiting {
+	return Waiting{job, string(receipts.Indeterminate), joined("its effect may have left, so resolve it with --sent or --not-sent", state.Last.Summary), resolveCommand(job)}
+}
+
+// orphanedClaims lists the unknown outcomes of jobs that were removed or renamed since.
+func (p *planner) orphanedClaims() (items []Waiting) {
+	for name, state := range p.state.Jobs {
+		if state.Claim != nil && state.Claim.Unknown && p.code.Job(name) == nil {
+			items = append(items, unknownOutcome(name, state))
+		}
+	}
+	slices.SortFunc(items, func(a, b Waiting) int { return cmp.Compare(a.Job, b.Job) })
+	return items
+}
+
 func (p *planner) waiting(s JobStatus) (items []Waiting) {
 	state := p.state.Job(s.Name)
 	add := func(kind, why, command string) { items = append(items, Waiting{s.Name, kind, why, command}) }
 	switch {
 	case state.Claim != nil && state.Claim.Unknown:
-		add(string(receipts.Indeterminate), joined("its effect may have left, so resolve it with --sent or --not-sent", state.Last.Summary), resolveCommand(s.Name))
+		items = append(items, unknownOutcome(s.Name, state))
 	case s.Reason == policy.Blocked && state.Block != nil:
 		add(string(s.Reason), s.Cause+" (answer with --reply)", s.Command)
 	case s.Command != "" && s.Reason != policy.Halted:
