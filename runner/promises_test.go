@@ -9,8 +9,12 @@ import (
 
 	"github.com/sluice-ci/sluice/internal/sim"
 	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/runner"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
+
+const apiEffect = `package policy
+effects: api: {kind: "external_api", hosts: ["api.example.com:443"], secrets: ["API_TOKEN"]}`
 
 func TestNoAnswerIsCarriedOutWhileItsRevocationCannotBeRead(t *testing.T) {
 	playOneSend(t, func(s scene) {
@@ -41,5 +45,20 @@ func TestAnUnknownOutcomeWaitsForAPersonThoughItsJobIsGone(t *testing.T) {
 		if board := s.Run().Board().Markdown(); strings.Contains(board, command) {
 			s.t.Errorf("the board still asks for %s:\n%s", command, board)
 		}
+	})
+}
+
+func TestAMissingSecretIsNamedThoughANewerDraftExists(t *testing.T) {
+	playScene(t, []string{`write: outputs: text: {}`, `send: needs: ["write"], effects: ["api"], approval: "content"`}, func(s scene) {
+		s.Push(sim.Files{"policy/api.cue": apiEffect})
+		s.Scripts["write"] = sim.Leave(sim.Files{"text": "words"})
+		s.Run("write")
+		s.grant(runner.Approval{}, "send")
+		s.Run("write")
+		p := s.Process()
+		p.Getenv = func(string) string { return "" }
+		summary, err := p.Run(s.t.Context())
+		s.must(err)
+		s.expect(summary, "send", "failed: secret API_TOKEN is not set")
 	})
 }

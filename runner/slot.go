@@ -262,6 +262,9 @@ func stillOwed(all *receipts.State, job *cue.Job, slot receipts.Slot) bool {
 	case "after":
 		return slot.Key == ageKey(state.Marks.Turn)
 	case "on":
+		if slot.Upstream == "" { // It stands for an older draft, which only a claim can take.
+			break
+		}
 		return slot.Upstream != state.Marks.Consumed && slot.Upstream == upstreamKey(all, job)
 	case "run":
 		_, spent := state.Runs[slot.Run]
