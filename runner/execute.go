@@ -161,6 +161,10 @@ func (o *outcome) assess(ctx context.Context, exec Executor, clock Clock, result
 	}
 	said, handoff, err := readReport(result)
 	if err != nil {
+		// The fault may quote a key, and cut it too short to be masked.
+		if data := string(result.Report.Data); o.mask(data) != data {
+			err = errors.New("it holds a secret or private text, so its fault is not shown")
+		}
 		// The log is left out too: the fault may be a value that must not be kept.
 		e.Status, e.Cause = receipts.Failed, "its result file is refused: "+err.Error()
 		return

@@ -3,6 +3,7 @@ package runner_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/sim"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/runner"
+	"github.com/sluice-ci/sluice/runner/sandbox"
 	"github.com/sluice-ci/sluice/runner/stop"
 )
 
@@ -60,5 +62,16 @@ func TestAMissingSecretIsNamedThoughANewerDraftExists(t *testing.T) {
 		summary, err := p.Run(s.t.Context())
 		s.must(err)
 		s.expect(summary, "send", "failed: secret API_TOKEN is not set")
+	})
+}
+
+func TestARefusedResultFileShowsNoSecret(t *testing.T) {
+	playScene(t, []string{`send: effects: ["api"]`}, func(s scene) {
+		s.Push(sim.Files{"policy/api.cue": apiEffect})
+		s.grant(runner.Approval{}, "send")
+		s.Scripts["send"] = func(_ context.Context, start *sim.Start) sandbox.Result {
+			return sandbox.Result{Report: &sandbox.File{Data: fmt.Appendf(nil, `{%q: "valid"}`, start.Secrets["API_TOKEN"])}}
+		}
+		s.expect(s.Run("send"), "send", "failed: is not shown")
 	})
 }
