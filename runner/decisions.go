@@ -217,7 +217,7 @@ func (w *World) findRemovals(ctx context.Context) error {
 	if len(watched) == 0 || state.Source == w.Tip || w.decisions.removed != nil {
 		return nil
 	}
-	removed, steps, reached, lastDir := map[string]bool{}, 0, false, "unread"
+	absent, putBack, steps, reached, lastDir := map[string]bool{}, map[string]bool{}, 0, false, "unread"
 	err := w.Git.Walk(ctx, w.Tip, func(c git.Commit) (bool, error) {
 		tree, err := w.Git.Tree(c.Hash)
 		if err != nil {
@@ -225,7 +225,7 @@ func (w *World) findRemovals(ctx context.Context) error {
 		}
 		if dir, _ := tree.Hash(policy.Dir); dir != lastDir {
 			lastDir = dir
-			if err := markAbsent(tree, watched, removed); err != nil {
+			if err := markAbsent(tree, watched, absent, putBack); err != nil {
 				return false, err
 			}
 		}
@@ -236,14 +236,14 @@ func (w *World) findRemovals(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("reading the default branch's history: %w", err)
 	}
-	if !reached {
-		clear(removed) // Those commits may be older than the decisions.
+	if w.decisions.removed = absent; !reached {
+		w.decisions.removed = putBack // Other commits without them may be older than the decisions.
 	}
-	w.decisions.removed = removed
 	return nil
 }
 
-func markAbsent(tree *git.Tree, watched []*Decision, removed map[string]bool) error {
+// markAbsent is given trees newest first. A decision that is there again further back was put back.
+func markAbsent(tree *git.Tree, watched []*Decision, absent, putBack map[string]bool) error {
 	names, err := DecisionFiles(tree)
 	present := map[string]bool{}
 	for _, name := range names {
@@ -254,7 +254,11 @@ func markAbsent(tree *git.Tree, watched []*Decision, removed map[string]bool) er
 		present[blob] = true
 	}
 	for _, d := range watched {
-		removed[d.ID] = removed[d.ID] || !present[git.BlobHash(d.Bytes)]
+		if !present[git.BlobHash(d.Bytes)] {
+			absent[d.ID] = true
+		} else if absent[d.ID] {
+			putBack[d.ID] = true
+		}
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"testing"
 	"time"
@@ -73,5 +74,24 @@ func TestARefusedResultFileShowsNoSecret(t *testing.T) {
 			return sandbox.Result{Report: &sandbox.File{Data: fmt.Appendf(nil, `{%q: "valid"}`, start.Secrets["API_TOKEN"])}}
 		}
 		s.expect(s.Run("send"), "send", "failed: is not shown")
+	})
+}
+
+func TestARemovalIsSeenThoughTheBranchWasRewritten(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		path := policy.Path(s.grant(runner.Approval{}, "send"))
+		data, err := fs.ReadFile(s.Open().Tree, path)
+		s.must(err)
+		merged := s.Git.Branch(sim.Main)
+		for _, want := range []string{"completed", "skipped unapproved: its file was removed"} {
+			s.Push(sim.Files{"notes": want})
+			s.Run("send")
+			s.Forge.Force(sim.Main, merged)
+			if want != "completed" {
+				s.Push(sim.Files{path: ""})
+				s.Push(sim.Files{path: string(data)})
+			}
+			s.expect(s.Run("send"), "send", want)
+		}
 	})
 }
