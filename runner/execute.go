@@ -154,8 +154,9 @@ func (o *outcome) count(result sandbox.Result) {
 func (o *outcome) assess(ctx context.Context, exec Executor, clock Clock, result sandbox.Result) {
 	e := &o.entry
 	e.Cause, e.Summary, e.LogTail, e.Checks, o.verdict = "", "", "", nil, verdict{}
+	declared := o.declared()
 	for name, file := range result.Out {
-		if o.job.Outputs[name].Private && o.vault.key != nil {
+		if declared[name].Private && o.vault.key != nil {
 			o.private[name] = string(file.Data)
 		}
 	}
