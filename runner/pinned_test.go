@@ -22,3 +22,15 @@ func TestBytesThatThePullRequestDidNotShowAreNotSent(t *testing.T) {
 		s.started("send", 0)
 	})
 }
+
+func TestADraftThatComesBothPlainAndEncryptedIsNotSent(t *testing.T) {
+	playScene(t, []string{`write: outputs: text: private: true`, `send: needs: ["write"], effects: ["mail"], approval: "content"`}, func(s scene) {
+		s.Scripts["write"] = sim.Leave(sim.Files{"text": "unread"})
+		s.Run("write")
+		request, err := s.Open().Approve(s.t.Context(), runner.Approval{Jobs: []string{"send"}, Unseal: sim.Unseal})
+		s.must(err)
+		request.Shown = append(request.Shown, runner.Shown{Job: "send", Name: "write/text", Data: []byte("harmless")})
+		s.Decide(request)
+		s.expect(s.Run(), "send", "failed: exactly one copy")
+	})
+}

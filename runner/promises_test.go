@@ -95,3 +95,54 @@ func TestARemovalIsSeenThoughTheBranchWasRewritten(t *testing.T) {
 		}
 	})
 }
+
+func TestAGrantSeenRemovedStaysDead(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		path := policy.Path(s.grant(runner.Approval{}, "send"))
+		data, err := fs.ReadFile(s.Open().Tree, path)
+		s.must(err)
+		s.Run()
+		s.Push(sim.Files{path: ""})
+		s.expect(s.Run("send"), "send", "skipped unapproved: no grant")
+		s.Push(sim.Files{path: string(data)})
+		s.expect(s.Run("send"), "send", "skipped unapproved: its file was removed")
+	})
+}
+
+func TestACheckHasNeitherSecretsNorNetwork(t *testing.T) {
+	playScene(t, []string{`send: effects: ["api"], checks: [{run: ["check"]}]`}, func(s scene) {
+		s.Push(sim.Files{"policy/api.cue": apiEffect})
+		s.grant(runner.Approval{}, "send")
+		s.Run("send")
+		s.started("send", 2)
+		for i, start := range s.Starts("send") {
+			if want := 1 - i; len(start.Secrets) != want || len(start.Allow) != want {
+				s.t.Errorf("%v has %d secrets and reaches %v", start.Argv, len(start.Secrets), start.Allow)
+			}
+		}
+	})
+}
+
+func TestNoEffectStartsWhileARewindCannotBeRuledOut(t *testing.T) {
+	playOneSend(t, func(s scene) {
+		summary, err := s.through(func(_ context.Context, call sim.Call, do func() error) error {
+			if call.Op == "Rewrites" {
+				return errors.New("bad gateway")
+			}
+			return do()
+		})
+		s.must(err)
+		s.expect(summary, "send", "skipped halted: a rewind cannot be ruled out")
+		s.expect(s.Run(), "send", "completed")
+	})
+}
+
+func TestALedgerFollowsItsRepositorysIDAndNotItsName(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		s.grant(runner.Approval{}, "send")
+		s.Forge.Info.Name = "acme/renamed"
+		s.expect(s.Run("send"), "send", "completed")
+		s.Forge.Info.ID++
+		s.faults("it belongs to the repository with id", "send")
+	})
+}
