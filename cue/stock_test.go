@@ -21,14 +21,14 @@ var update = flag.Bool("update", false, "rewrite docs/fields.md")
 func TestReferenceIsCurrent(t *testing.T) {
 	const page = "../docs/fields.md"
 	if *update {
-		if err := os.WriteFile(page, []byte(Reference()), 0o644); err != nil {
+		if err := os.WriteFile(page, []byte(reference()), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if got, err := os.ReadFile(page); err != nil || string(got) != Reference() {
+	if got, err := os.ReadFile(page); err != nil || string(got) != reference() {
 		t.Errorf("%s is stale (%v); run go test ./cue -run Reference -update", page, err)
 	}
-	if strings.Contains(Reference(), "|  |\n") {
+	if strings.Contains(reference(), "|  |\n") {
 		t.Error("a field in schema.cue has no comment")
 	}
 }

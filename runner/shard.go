@@ -28,9 +28,6 @@ func ParseShard(s string) (Shard, error) {
 	return shard, nil
 }
 
-// First reports whether this shard does what only one should.
-func (s Shard) First() bool { return s.I <= 1 }
-
 // pick keeps the shard's jobs. Jobs joined by needs go where the first of their
 // names does, so that adding a job moves no unrelated one.
 func (s Shard) pick(config *cue.Config, jobs []*cue.Job) []*cue.Job {

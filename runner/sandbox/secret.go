@@ -19,14 +19,9 @@ const (
 	shortestEncoded = 6
 )
 
-// Mask replaces each secret in s, in any of the forms that HoldsSecret knows.
+// Mask replaces each secret in s, and each of its lines: as it is, with URL or
+// JSON escapes, or in base64 or hexadecimal.
 func Mask(secrets map[string]string, s string) string { return newMasker(secrets).mask(s) }
-
-// HoldsSecret reports whether data holds a secret or one of its lines: as it is,
-// with URL or JSON escapes, or in base64 or hexadecimal.
-func HoldsSecret(secrets map[string]string, data []byte) bool {
-	return len(secrets) > 0 && newMasker(secrets).holds(string(data))
-}
 
 // A masker knows the forms that a set of secrets can take.
 type masker struct {

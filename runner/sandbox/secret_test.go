@@ -39,7 +39,7 @@ func TestEveryFormOfASecretIsFound(t *testing.T) {
 		} {
 			cut := rapid.IntRange(0, len(form)).Draw(t, "cut")
 			log := logOf(secret, form[:cut], form[cut:])
-			if !HoldsSecret(secrets, []byte(form)) || HoldsSecret(secrets, []byte(log)) || log != Mask(secrets, form)+"\n" {
+			if !newMasker(secrets).holds(form) || newMasker(secrets).holds(log) || log != Mask(secrets, form)+"\n" {
 				t.Fatalf("%q became %q", form, log)
 			}
 		}
@@ -53,7 +53,7 @@ func TestWrappedBase64IsMaskedOnEveryLine(t *testing.T) {
 		lines = append(lines, string(line)+"\n")
 	}
 	equal(t, logOf(secret, lines...), "dXNlcjp***\n***\n***Cg==\n")
-	equal(t, HoldsSecret(map[string]string{"S": secret}, []byte(strings.Join(lines, ""))), true)
+	equal(t, newMasker(map[string]string{"S": secret}).holds(strings.Join(lines, "")), true)
 }
 
 func TestMasking(t *testing.T) {

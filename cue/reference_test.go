@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Reference returns the Markdown reference of every job and policy field.
-func Reference() string {
+// reference returns the Markdown reference of every job and policy field.
+func reference() string {
 	var b strings.Builder
 	b.WriteString(`# Fields
 
