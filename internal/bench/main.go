@@ -5,6 +5,7 @@
 package main
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"log"
@@ -42,6 +43,7 @@ func main() {
 	ledger := flag.Int("ledger", 100_000, "past runs, for the parts age and verify")
 	history := flag.Int("history", 1024, "MiB of history on the default branch, for the part age")
 	keep := flag.Bool("keep", false, "keep the generated repositories")
+	binary := flag.String("sluice", "", "time this binary, instead of building one")
 	flag.Parse()
 
 	dir := must(os.MkdirTemp("", "sluice-bench-"))
@@ -50,10 +52,12 @@ func main() {
 	} else {
 		defer os.RemoveAll(dir)
 	}
-	b := &bench{dir: dir, sluice: filepath.Join(dir, "sluice"), runs: *runs, commands: strings.FieldsFunc(*commands, func(r rune) bool { return r == ',' })}
-	build := exec.Command("go", "build", "-o", b.sluice, "github.com/sluice-ci/sluice/cmd/sluice")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	check(build.Run())
+	b := &bench{dir: dir, sluice: cmp.Or(*binary, filepath.Join(dir, "sluice")), runs: *runs, commands: strings.FieldsFunc(*commands, func(r rune) bool { return r == ',' })}
+	if *binary == "" {
+		build := exec.Command("go", "build", "-o", b.sluice, "github.com/sluice-ci/sluice/cmd/sluice")
+		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+		check(build.Run())
+	}
 
 	wanted := func(part string) bool { return slices.Contains(strings.Split(*parts, ","), part) }
 	if wanted("commands") {
