@@ -115,6 +115,20 @@ func (d *Disk) find(try func(*filesystem.Storage) error) error {
 	return ErrMissing
 }
 
+// whole reports whether the commit is here with all of its files, without
+// reading them. Git keeps it so, except in a partial clone; and go-git reads
+// only the packs that have git's usual name.
+func (d *Disk) whole(commit plumbing.Hash) bool {
+	if !d.has(commit) {
+		return false
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return !slices.ContainsFunc(d.packs, func(name string) bool {
+		return strings.HasSuffix(name, ".promisor") || strings.HasSuffix(name, ".pack") && !strings.HasPrefix(name, "pack-")
+	})
+}
+
 // has reads a small object into the cache, which costs no more than the search
 // for a loose file with which HasEncodedObject starts. A large one stays unread.
 func (d *Disk) has(id plumbing.Hash) bool {

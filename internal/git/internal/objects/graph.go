@@ -44,6 +44,9 @@ func (db *DB) Copy(from *DB, commit plumbing.Hash, level Level) error {
 	if err != nil {
 		return err
 	}
+	if from == nil && db.disk != nil && db.disk.whole(commit) {
+		db.complete.put(links.TreeHash, Blobs, 1)
+	}
 	var like plumbing.Hash
 	if latest := db.latest[level].Load(); latest != nil {
 		like = *latest
