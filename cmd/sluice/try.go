@@ -40,7 +40,11 @@ func newTryCmd(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			world, err := runner.Open(cmd.Context(), runner.Source{Clock: runner.SystemClock{}, Work: func() (*code.Set, error) { return repo.work(cmd.Context()) }})
+			tree, err := repo.workTree()
+			if err != nil {
+				return err
+			}
+			world, err := runner.Open(cmd.Context(), runner.Source{Clock: runner.SystemClock{}, Work: func() (*code.Set, error) { return code.LoadFor(cmd.Context(), tree, args[0]) }})
 			if err != nil {
 				return err
 			}

@@ -42,6 +42,7 @@ func main() {
 	runs := flag.Int("runs", 5, "runs of each, of which the median counts")
 	ledger := flag.Int("ledger", 100_000, "past runs, for the parts age and verify")
 	history := flag.Int("history", 1024, "MiB of history on the default branch, for the part age")
+	variables := flag.Int("variables", 40, "size of the environment that every process gets, which go-task copies for each task")
 	keep := flag.Bool("keep", false, "keep the generated repositories")
 	binary := flag.String("sluice", "", "time this binary, instead of building one")
 	flag.Parse()
@@ -53,6 +54,9 @@ func main() {
 		defer os.RemoveAll(dir)
 	}
 	b := &bench{dir: dir, sluice: cmp.Or(*binary, filepath.Join(dir, "sluice")), runs: *runs, commands: strings.FieldsFunc(*commands, func(r rune) bool { return r == ',' })}
+	for i := range *variables {
+		environment = append(environment, fmt.Sprintf("SOME_VARIABLE_%d=/some/value/of/a/usual/length", i))
+	}
 	if *binary == "" {
 		build := exec.Command("go", "build", "-o", b.sluice, "github.com/sluice-ci/sluice/cmd/sluice")
 		build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr

@@ -14,6 +14,9 @@ import (
 	"time"
 )
 
+// environment stands in for a shell's or a CI runner's.
+var environment []string
+
 // A process is a command line to be timed.
 type process struct {
 	dir  string
@@ -46,7 +49,7 @@ func (p process) run() sample {
 	output := must(os.Create(home + "/output"))
 	defer output.Close()
 	cmd := exec.Command(must(os.Executable()), append([]string{stopwatchArg, home + "/sample"}, p.argv...)...)
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.dir, append([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}, p.env...), output, output
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = p.dir, slices.Concat([]string{"HOME=" + home, "PATH=" + os.Getenv("PATH")}, environment, p.env), output, output
 	runtime.GC() // The forge shares this process, and its garbage is not the command's.
 	err := cmd.Run()
 	if printed := must(os.ReadFile(output.Name())); err != nil || !bytes.Contains(printed, []byte(p.want)) {

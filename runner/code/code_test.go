@@ -148,3 +148,23 @@ func TestFilesThatMakeAJobInvalid(t *testing.T) {
 		}
 	}
 }
+
+func TestLoadForReadsOnlyWhatItMustAndDigestsAlike(t *testing.T) {
+	r := repo()
+	for dir, jobs := range map[string]string{
+		"last":  `jobs: last: {run: ["true"], needs: ["send"]}`,
+		"team":  `jobs: hidden: run: ["true"]`,
+		"after": `jobs: after: {run: ["true"], needs: ["hidden"]}`,
+		"asks":  `jobs: asks: {run: ["true"], answer: schema: string}`,
+		"uses":  `jobs: uses: {run: ["true"], needs: ["asks"]}`,
+	} {
+		r["jobs/"+dir+"/job.cue"] = &fstest.MapFile{Data: []byte("package jobs\n" + jobs)}
+	}
+	all := load(t, r)
+	for job, want := range map[string]int{"send": 1, "last": 2, "hidden": 6, "after": 6, "uses": 6, "typo": 6} {
+		set, err := LoadFor(t.Context(), r, job)
+		if err != nil || len(set.Jobs) != want || len(set.Problems) > 0 || set.Digest(job) != all.Digest(job) {
+			t.Errorf("%s: %v, jobs %v, %v", job, err, set.Names(), set.Problems)
+		}
+	}
+}
