@@ -17,6 +17,18 @@ import (
 // the parser's use of memory has no limit.
 const maxParsedHere = 256 << 10
 
+// loneReturn finds the first line with a CR that no LF follows, or 0. After a
+// comment, what an editor shows as further lines would be part of that comment.
+func loneReturn(data []byte) int {
+	n := 0
+	for line := range bytes.Lines(data) {
+		if n++; bytes.IndexByte(bytes.TrimRight(line, "\r\n"), '\r') >= 0 {
+			return n
+		}
+	}
+	return 0
+}
+
 func (s *source) size() int {
 	size := 0
 	for _, f := range s.Files {
@@ -34,7 +46,10 @@ func (s *source) parse() ([]*ast.File, Problems) {
 		if file != nil {
 			files = append(files, file)
 		}
-		if err != nil {
+		if line := loneReturn(f.Text); line > 0 && bytes.IndexByte(f.Text, 0) < 0 {
+			problems = append(problems, Problem{Position: Position{File: f.Path, Line: line, Column: 1},
+				Cause: "a line ends in a carriage return alone, which CUE does not take for a line end", Next: "save the file with LF or CRLF line ends"})
+		} else if err != nil {
 			// What follows the first syntax error is mostly its echo.
 			p := s.problem(cueerrors.Errors(err)[0], "correct the syntax here or just before")
 			if bytes.IndexByte(f.Text, 0) >= 0 || strings.Contains(p.Cause, "UTF-8") {
