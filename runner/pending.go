@@ -2,11 +2,14 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/sluice-ci/sluice/cue"
+	"github.com/sluice-ci/sluice/internal/forge"
 	"github.com/sluice-ci/sluice/policy"
 )
 
@@ -22,43 +25,61 @@ type Pending struct {
 	Pull int
 }
 
-// Pending returns the decisions that wait to be merged. It costs a call to the
-// forge only where a branch suggests that there is one.
+// Pending returns the decisions that wait on branches of their own. It costs a
+// call to the forge only where a branch suggests that there is one.
 func (w *World) Pending(ctx context.Context) ([]Pending, error) {
 	if !w.mayBePending() {
 		return nil, nil
 	}
+	return w.unmerged(ctx, decisionBranches)
+}
+
+// unmerged returns the decisions that this repository's open pull requests add,
+// from the branches that start with prefix. Beside an error it returns those that it could read.
+func (w *World) unmerged(ctx context.Context, prefix string) (pending []Pending, unread error) {
 	pulls, err := w.Forge.OpenPulls(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("listing the open pull requests: %w", err)
+	}
+	pulls = slices.DeleteFunc(pulls, func(p forge.Pull) bool { return p.Fork || !strings.HasPrefix(p.Branch, prefix) })
+	slices.SortFunc(pulls, func(a, b forge.Pull) int { return a.Number - b.Number })
+	heads := make([]string, len(pulls))
+	for i, pull := range pulls {
+		heads[i] = pull.Head
+	}
+	_ = w.Git.Need(ctx, heads...) // One fetch serves all. If it fails, each is asked for again.
+	for _, pull := range pulls {
+		added, err := w.addedBy(ctx, pull)
+		if err != nil && unread == nil {
+			unread = fmt.Errorf("reading pull request #%d: %w", pull.Number, err)
+		}
+		pending = append(pending, added...)
+	}
+	return pending, unread
+}
+
+func (w *World) addedBy(ctx context.Context, pull forge.Pull) (added []Pending, err error) {
+	tree, err := w.TreeAt(ctx, pull.Head)
 	if err != nil {
 		return nil, err
 	}
-	var pending []Pending
-	for _, pull := range pulls {
-		if !strings.HasPrefix(pull.Branch, decisionBranches) || pull.Fork {
-			continue
-		}
-		tree, err := w.TreeAt(ctx, pull.Head)
-		if err != nil {
-			return nil, err
-		}
-		// A renewal on mixed terms brings several.
-		all, _ := DecisionFiles(tree)
-		first, err := ReadDecision(tree, policy.Path(strings.TrimPrefix(pull.Branch, decisionBranches)))
-		if err != nil {
-			continue
-		}
-		for _, name := range all {
-			if _, err := fs.Stat(w.Tree, name); err == nil {
-				continue
-			}
-			// An older one was on the default branch, and has left it since.
-			if s, err := ReadDecision(tree, name); err == nil && !s.IssuedAt.Before(first.IssuedAt) {
-				pending = append(pending, Pending{Signed: s, Pull: pull.Number})
-			}
+	// One that is older than the branch's own was on the default branch, and has left it since.
+	var since time.Time
+	if id, own := strings.CutPrefix(pull.Branch, decisionBranches); own {
+		if first, err := ReadDecision(tree, policy.Path(id)); err == nil {
+			since = first.IssuedAt
 		}
 	}
-	slices.SortFunc(pending, func(a, b Pending) int { return a.Pull - b.Pull })
-	return pending, nil
+	names, err := DecisionFiles(tree)
+	for _, name := range names {
+		if _, err := fs.Stat(w.Tree, name); err == nil {
+			continue
+		}
+		if s, err := ReadDecision(tree, name); err == nil && !s.IssuedAt.Before(since) {
+			added = append(added, Pending{Signed: s, Pull: pull.Number})
+		}
+	}
+	return added, err
 }
 
 func (w *World) mayBePending() bool {

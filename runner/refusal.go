@@ -38,28 +38,33 @@ func (w *World) Denial(name string) (stop.Stop, error) {
 	return s, nil
 }
 
-// Revocable returns the decisions, merged or waiting to be, that what names:
-// a job's grants, or one decision by its identity or its path.
-func (w *World) Revocable(ctx context.Context, what string) ([]*policy.Signed, error) {
-	pending, err := w.Pending(ctx)
-	if err != nil {
-		return nil, err
-	}
+// Revocable returns the decisions, merged or in any open pull request, that
+// each of names stands for: a job's grants, or one decision by its identity or
+// its path. Where a pull request cannot be read, it returns the others beside the error.
+func (w *World) Revocable(ctx context.Context, names []string) (found []*policy.Signed, err error) {
+	pending, unread := w.unmerged(ctx, "")
 	candidates := slices.Clone(w.decisions.all)
 	for _, p := range pending {
 		candidates = append(candidates, &Decision{Signed: p.Signed})
 	}
-	id := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(what), policy.Dir+"/"), ".json")
-	var found []*policy.Signed
-	for _, d := range candidates {
-		_, names := d.Scope(what)
-		named := names && d.Kind == policy.Grant || len(id) >= shortestID && strings.HasPrefix(d.ID, id) || slices.Contains(d.Paths, what)
-		if named && w.Ledger.State().Dead[d.ID] == "" && w.Clock.Now().Before(d.ExpiresAt) {
-			found = append(found, d.Signed)
+	for _, what := range names {
+		id, matched := strings.TrimSuffix(strings.TrimPrefix(strings.ToLower(what), policy.Dir+"/"), ".json"), false
+		for _, d := range candidates {
+			_, covers := d.Scope(what)
+			named := covers && d.Kind == policy.Grant || len(id) >= shortestID && strings.HasPrefix(d.ID, id) || slices.Contains(d.Paths, what)
+			if !named || w.Ledger.State().Dead[d.ID] != "" || !w.Clock.Now().Before(d.ExpiresAt) {
+				continue
+			}
+			if matched = true; !slices.ContainsFunc(found, func(s *policy.Signed) bool { return s.ID == d.ID }) {
+				found = append(found, d.Signed)
+			}
+		}
+		if !matched && unread == nil {
+			return nil, fmt.Errorf("%q names no grant that is live or waits to be merged\nhint: give a job or a grant's id, as `sluice status` shows them; `sluice deny` stops a job whatever its grants", what)
 		}
 	}
-	if len(found) == 0 {
-		return nil, fmt.Errorf("%q names no grant that is live or waits to be merged\nhint: give a job or a grant's id, as `sluice status` shows them; `sluice deny` stops a job whatever its grants", what)
+	if unread != nil {
+		err = fmt.Errorf("a grant that waits to be merged may not be revoked: %w\nhint: try again; `sluice deny` stops a job whatever its grants", unread)
 	}
-	return found, nil
+	return found, err
 }

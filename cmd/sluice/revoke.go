@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,26 +27,22 @@ func newRevokeCmd(env *env) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			grants, unread := world.Revocable(cmd.Context(), args)
+			if len(grants) == 0 {
+				return unread
+			}
 			revocation := stop.Stop{Kind: stop.Revoke}
 			var short, jobs []string
-			for _, what := range args {
-				grants, err := world.Revocable(cmd.Context(), what)
-				if err != nil {
-					return err
-				}
-				for _, g := range grants {
-					if slices.Contains(revocation.Grants, g.ID) {
-						continue
-					}
-					revocation.Grants, short = append(revocation.Grants, g.ID), append(short, policy.Short(g.ID))
-					for _, scope := range g.Jobs {
-						jobs = append(jobs, scope.Name)
-					}
+			for _, g := range grants {
+				revocation.Grants, short = append(revocation.Grants, g.ID), append(short, policy.Short(g.ID))
+				for _, scope := range g.Jobs {
+					jobs = append(jobs, scope.Name)
 				}
 			}
 			slices.Sort(jobs)
 			meaning := fmt.Sprintf("Revoked for good: %s, for %s.", strings.Join(short, ", "), strings.Join(slices.Compact(jobs), ", "))
-			return stopping.file(cmd.Context(), env, world.Forge, revocation, "Revoke "+text.Clip(strings.Join(short, ", "), 100), text.Clip(meaning, 2000))
+			err = stopping.file(cmd.Context(), env, world.Forge, revocation, "Revoke "+text.Clip(strings.Join(short, ", "), 100), text.Clip(meaning, 2000))
+			return cmp.Or(err, unread)
 		},
 	}
 	stopping.flags(cmd)
