@@ -46,7 +46,9 @@ func (g Gate) authentic(s *Signed) error {
 		return err
 	}
 	switch {
-	case g.Repository.ID < 1 || s.Repository.ID != g.Repository.ID:
+	case g.Repository.ID < 1:
+		return errors.New("there is no forge here to confirm it")
+	case s.Repository.ID != g.Repository.ID:
 		return fmt.Errorf("it is for another repository, %q with id %d", s.Repository.Name, s.Repository.ID)
 	case g.Ledger.First == "" || s.Ledger.First != g.Ledger.First:
 		return errors.New("it is for another ledger")

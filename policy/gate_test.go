@@ -72,7 +72,7 @@ func TestGateRefuses(t *testing.T) {
 		}},
 
 		{"another repository", "another repository", func(s *scene) { s.decision.Repository.ID = 43 }},
-		{"no repository", "another repository", func(s *scene) { s.decision.Repository.ID, s.gate.Repository.ID = 0, 0 }},
+		{"no repository", "no forge here", func(s *scene) { s.decision.Repository.ID, s.gate.Repository.ID = 0, 0 }},
 		{"another ledger", "another ledger", func(s *scene) { s.decision.Ledger.First = "d" }},
 		{"no ledger", "another ledger", func(s *scene) { s.decision.Ledger.First, s.gate.Ledger.First = "", "" }},
 		{"a ledger that is behind it", "has not reached", func(s *scene) { s.decision.Ledger.Sequence = 8 }},

@@ -140,15 +140,16 @@ func ReadDecision(tree fs.FS, name string) (*policy.Signed, error) {
 	return s, nil
 }
 
-// hint adds to the cause of an unapproved job what the gate cannot know.
-func (d *decisions) hint(job string) (hint string) {
+// hint adds to the cause of an unapproved job what the gate cannot know, and says what releases it.
+func (d *decisions) hint(job string) (hint, release string) {
+	release = "sluice approve " + job
 	if pull := d.pending[job]; pull > 0 {
-		hint = fmt.Sprintf("; pull request #%d not merged", pull)
+		hint, release = fmt.Sprintf("; pull request #%d not merged", pull), fmt.Sprintf("review and merge pull request #%d", pull)
 	}
 	if d.unreadable != "" {
 		hint += "; " + d.unreadable
 	}
-	return hint
+	return hint, release
 }
 
 // checkLedgerExists keeps a lost ledger from passing for a repository's first run.

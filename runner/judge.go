@@ -27,7 +27,8 @@ func (p *planner) judge(s *Step) {
 		s.permit, s.Grant, s.GrantUntil = ruling.Permit, ruling.Permit.Grant.ID, ruling.Permit.Until
 		pin(s.Slot, ruling.Permit.Scope.Draft)
 	case ruling.Reason == policy.Unapproved:
-		s.hold(ruling.Reason, ruling.Cause+p.hints(job.Name), "sluice approve "+job.Name)
+		cause, release := p.hints(job.Name)
+		s.hold(ruling.Reason, ruling.Cause+cause, release)
 	case ruling.Reason == policy.Halted && p.stop("", false) != "":
 		s.hold(ruling.Reason, ruling.Cause, resolveCommand(""))
 	case ruling.Reason == policy.Halted && p.stop(job.Name, false) != "":

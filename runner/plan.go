@@ -58,7 +58,7 @@ type Step struct {
 	Reason policy.Reason `json:"reason"`
 	// Cause holds no time relative to now, so that it changes only with the facts.
 	Cause string `json:"cause,omitempty"`
-	// Command is what a person types to release the job.
+	// Command is what a person types, or the pull request to merge, to release the job.
 	Command string      `json:"command,omitempty"`
 	Effects []string    `json:"effects,omitempty"`
 	Next    []time.Time `json:"next"`
@@ -93,7 +93,7 @@ type facts struct {
 	gate  policy.Gate
 	// grants holds each job's, oldest first; hints adds to the cause where none is live.
 	grants map[string][]*policy.Signed
-	hints  func(job string) string
+	hints  func(job string) (cause, release string)
 	// started fixes the slots of a run, while gate.Now moves on.
 	started time.Time
 	named   map[string]bool

@@ -66,6 +66,9 @@ func (w *World) Try(ctx context.Context, trial Trial) ([]receipts.Entry, map[str
 			w.Ledger.Stage(execute(ctx, exec, w.Clock, t).settle)
 			ran := w.Ledger.Receipt().Jobs
 			entry = ran[len(ran)-1]
+			if job == &target && entry.Status.Bad() && len(allow) == 0 && len(job.Hosts()) > 0 {
+				entry.Cause += fmt.Sprintf("; a trial has no network, but --map %s=127.0.0.1:PORT gives it a stand-in", job.Hosts()[0])
+			}
 			trial.Watch.Ended(entry)
 			// The author stands in for the reviewer.
 			if state := p.state.Job(job.Name); state.Pending != nil {
