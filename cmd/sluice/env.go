@@ -65,7 +65,12 @@ func (e *env) colour(w io.Writer) bool {
 
 func (e *env) print(sections ...render.Section) { e.printDoc(render.Doc{Sections: sections}) }
 
-func (e *env) printDoc(doc render.Doc) { fmt.Fprint(e.stdout, doc.Terminal(e.colour(e.stdout))) }
+func (e *env) printDoc(doc render.Doc) {
+	if f, ok := e.stdout.(*os.File); ok {
+		doc.Width, _, _ = term.GetSize(int(f.Fd())) // A pipe or a file has none.
+	}
+	fmt.Fprint(e.stdout, doc.Terminal(e.colour(e.stdout)))
+}
 
 func printJSON[T any](e *env, v T) error {
 	data, err := render.JSON(v)

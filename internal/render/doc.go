@@ -17,6 +17,8 @@ type Doc struct {
 	Sections []Section
 	// Comment gives it the smaller headings that suit a comment.
 	Comment bool
+	// Width is the terminal's, which tables then keep within. Below 1 there is no limit.
+	Width int
 }
 
 // A Section is any of a table, a list, a block and a graph. Without one it

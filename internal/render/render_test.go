@@ -63,3 +63,23 @@ func TestHostileTextIsInert(t *testing.T) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
+
+func TestANarrowTerminalGetsLaterColumnsBelowTheirRow(t *testing.T) {
+	s := Section{Columns: []string{"Job", "Unused", "State", "Why", "Command"}}
+	s.Add(Code("send"), Text(""), Text("held"), Text("its grant ended, and the code has changed since"), Code("sluice approve send --ttl 3d --long"))
+	s.Add(Code("write"), Text(""), Text("due"), Text(""), Code(""))
+	const narrow = `JOB    STATE
+send   held
+    why: its grant ended, and
+         the code has changed
+         since
+    command: sluice approve send --ttl 3d --long
+write  due
+`
+	if got := (Doc{Sections: []Section{s}, Width: 30}).Terminal(false); got != narrow {
+		t.Errorf("got\n%s", got)
+	}
+	if wide, free := (Doc{Sections: []Section{s}, Width: 98}).Terminal(false), (Doc{Sections: []Section{s}}).Terminal(false); wide != free {
+		t.Errorf("a table that just fits is\n%swant\n%s", wide, free)
+	}
+}

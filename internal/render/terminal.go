@@ -26,13 +26,13 @@ func (d Doc) Terminal(colour bool) string {
 	}
 	for _, s := range d.Sections {
 		if !s.blank() || s.Empty != "" {
-			parts = append(parts, s.terminal(colour))
+			parts = append(parts, s.terminal(colour, d.Width))
 		}
 	}
 	return strings.Join(parts, "\n")
 }
 
-func (s Section) terminal(colour bool) string {
+func (s Section) terminal(colour bool, width int) string {
 	var b strings.Builder
 	indent := ""
 	if s.Title != "" {
@@ -47,7 +47,7 @@ func (s Section) terminal(colour bool) string {
 		b.WriteString(indent + text.Line(s.Empty) + "\n")
 	}
 	if len(s.Rows) > 0 {
-		s.table(&b, indent, colour)
+		s.table(&b, indent, colour, width)
 	}
 	for _, note := range s.Notes {
 		b.WriteString(text.Line(indent+note) + "\n")
@@ -62,21 +62,33 @@ func (s Section) terminal(colour bool) string {
 	return b.String()
 }
 
-// table leaves out the columns that hold nothing.
-func (s Section) table(b *strings.Builder, indent string, colour bool) {
+// table leaves out the columns that hold nothing. Those that do not fit within
+// width go below their row, each under its name.
+func (s Section) table(b *strings.Builder, indent string, colour bool, width int) {
 	header, widths := make([]Cell, len(s.Columns)), make([]int, len(s.Columns))
 	for _, row := range s.Rows {
 		for i, cell := range row {
 			if cell.Text != "" {
-				widths[i] = max(widths[i], len(s.Columns[i]), min(utf8.RuneCountInString(cell.Text), maxColumn))
+				widths[i] = max(widths[i], len(s.Columns[i]), utf8.RuneCountInString(cell.Text))
 				header[i] = Cell{Text: strings.ToUpper(s.Columns[i]), Tone: Faint}
 			}
 		}
 	}
-	for _, row := range append([][]Cell{header}, s.Rows...) {
+	fit, used := len(widths), len(indent)
+	for i, w := range widths {
+		if width < 1 {
+			widths[i] = min(w, maxColumn)
+		} else if w > 0 && used > len(indent) && used+w > width {
+			fit = i
+			break
+		} else if w > 0 {
+			used += w + 2
+		}
+	}
+	for n, row := range append([][]Cell{header}, s.Rows...) {
 		b.WriteString(indent)
-		gap := 0
-		for i, cell := range row {
+		gap, beside := 0, min(fit, len(row))
+		for i, cell := range row[:beside] {
 			if cell.Text != "" {
 				b.WriteString(strings.Repeat(" ", gap) + cell.Tone.Paint(text.Line(cell.Text), colour))
 				gap = 0
@@ -86,5 +98,32 @@ func (s Section) table(b *strings.Builder, indent string, colour bool) {
 			}
 		}
 		b.WriteString("\n")
+		for i := beside; n > 0 && i < len(row); i++ {
+			row[i].below(b, indent+"    ", strings.ToLower(s.Columns[i])+":", colour, width)
+		}
 	}
+}
+
+// below writes a cell on lines of its own. Only prose is broken, so that a command can be copied.
+func (c Cell) below(b *strings.Builder, indent, label string, colour bool, width int) {
+	if c.Text == "" {
+		return
+	}
+	words := []string{text.Line(c.Text)}
+	if !c.Code {
+		words = strings.Fields(words[0])
+	}
+	b.WriteString(indent + Faint.Paint(label, colour))
+	margin := len(indent) + len(label)
+	used := margin
+	for i, word := range words {
+		size := 1 + utf8.RuneCountInString(word)
+		if i > 0 && used+size > width {
+			b.WriteString("\n" + strings.Repeat(" ", margin))
+			used, word = margin, text.Line(word)
+		}
+		b.WriteString(" " + c.Tone.Paint(word, colour))
+		used += size
+	}
+	b.WriteString("\n")
 }
