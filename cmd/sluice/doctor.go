@@ -22,9 +22,11 @@ import (
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/policy/sign"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/code"
 )
 
 type doctorReport struct {
+	Jobs   []checkedJob    `json:"jobs"`
 	Checks []setup.Finding `json:"checks"`
 }
 
@@ -42,16 +44,16 @@ func newDoctorCmd(env *env) *cobra.Command {
 				return err
 			}
 			site, offline := repo.site(cmd.Context())
-			findings, err := repo.examine(cmd.Context(), setup.Subject{Site: site, Offline: offline, RunnerKey: env.getenv(workflow.RunnerKey)})
+			report, err := repo.examine(cmd.Context(), setup.Subject{Site: site, Offline: offline, RunnerKey: env.getenv(workflow.RunnerKey)})
 			if err = cmp.Or(cmd.Context().Err(), err); err != nil {
 				return err
 			}
 			if asJSON {
-				err = printJSON(env, doctorReport{findings})
+				err = printJSON(env, report)
 			} else {
-				printFindings(env, findings)
+				printFindings(env, report.Checks)
 			}
-			if err = cmp.Or(err, unreachable(offline)); err == nil && slices.ContainsFunc(findings, func(f setup.Finding) bool { return f.Status == setup.Fault }) {
+			if err = cmp.Or(err, unreachable(offline)); err == nil && slices.ContainsFunc(report.Checks, func(f setup.Finding) bool { return f.Status == setup.Fault }) {
 				return exitStatus(exitFailed)
 			}
 			return err
@@ -61,25 +63,27 @@ func newDoctorCmd(env *env) *cobra.Command {
 	return cmd
 }
 
-func (r *repo) examine(ctx context.Context, s setup.Subject) (findings []setup.Finding, err error) {
+func (r *repo) examine(ctx context.Context, s setup.Subject) (report doctorReport, err error) {
+	var set *code.Set
 	where, pushed := "the work tree", s.Site != nil && s.Site.Files != nil
 	if pushed {
 		where, s.Files = s.Site.Branch, s.Site.Files
-		s.Config, err = cue.Load(ctx, s.Files)
+		set, err = code.Load(ctx, s.Files)
 	} else {
 		s.Files = os.DirFS(r.root)
-		s.Config, err = r.config(ctx)
+		set, err = r.work(ctx)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("in %s:\n%w", where, err)
+		return report, fmt.Errorf("in %s:\n%w", where, err)
 	}
+	s.Config = set.Config
 	config := setup.Pass("configuration", text.Count(len(s.Config.Jobs), "job")+" in "+where)
 	if n := len(s.Config.Problems); n > 0 {
 		config = setup.Fail(config.Check, text.Count(n, "problem")+" in "+where, "`sluice check` lists each")
 	} else if s.Site != nil && !pushed {
 		config = setup.Fail(config.Check, "the remote's "+s.Site.Branch+" holds no config repo", "commit and push it")
 	}
-	findings = append([]setup.Finding{config}, setup.Inspect(ctx, s)...)
+	findings := append([]setup.Finding{config}, setup.Inspect(ctx, s)...)
 	if s.Site != nil {
 		findings = append(findings, r.env.ownKey(s.Config.Policy, s.Site.Self)...)
 		findings = append(findings, s.Site.RunnerToken(ctx, s.RunnerKey != "" && r.env.getenv("GITHUB_ACTIONS") != ""), s.Site.Schedule(ctx))
@@ -89,7 +93,7 @@ func (r *repo) examine(ctx context.Context, s setup.Subject) (findings []setup.F
 	} else {
 		findings = append(findings, setup.Unchecked("last run", errors.New("no config repo could be read from a forge")))
 	}
-	return append(findings, r.sandboxFinding(s.Config.Policy)), nil
+	return doctorReport{Jobs: check(set).Jobs, Checks: append(findings, r.sandboxFinding(s.Config.Policy))}, nil
 }
 
 // ownKey checks that an approver who is meant to sign can do so here.

@@ -40,6 +40,9 @@ func newLogCmd(env *env) *cobra.Command {
 			if since == 0 && !query.Effects && !cmd.Flags().Changed("limit") {
 				query.Limit = defaultLogLimit
 			}
+			if query.Limit < 0 {
+				return errors.New("--limit must be 0 or more")
+			}
 			if output != "" && query.Job == "" {
 				return errors.New("--output needs a job\nhint: sluice log JOB --output NAME")
 			}

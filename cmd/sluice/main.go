@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -45,6 +46,7 @@ func main() {
 
 func execute(ctx context.Context, env *env, args []string) int {
 	root := newRootCmd(env)
+	refuseUnknownTopics(root)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -57,7 +59,7 @@ func execute(ctx context.Context, env *env, args []string) int {
 	if status, ok := errors.AsType[exitStatus](err); ok {
 		return int(status)
 	}
-	fmt.Fprintln(env.stderr, text.Lines("sluice: "+err.Error()))
+	fmt.Fprintln(env.stderr, text.Lines("sluice: "+strings.TrimSpace(err.Error())))
 	if _, ok := errors.AsType[*receipts.Fault](err); ok {
 		return exitLedger
 	}
@@ -118,5 +120,8 @@ func newRootCmd(env *env) *cobra.Command {
 		newVerifyCmd(env),
 	)
 	root.AddCommand(newVersionCmd(env))
+	for _, cmd := range root.Commands() {
+		cmd.Args = withUsage(cmd.Args)
+	}
 	return root
 }

@@ -26,7 +26,9 @@ func (s *stopping) flags(cmd *cobra.Command) {
 // open reads what a denial or a revocation must name.
 func (*stopping) open(ctx context.Context, env *env) (*runner.World, error) {
 	world, err := env.open(ctx, hosted)
-	if err != nil && !errors.Is(err, errNoRemote) {
+	if errors.Is(err, forge.ErrUnreachable) {
+		err = fmt.Errorf("nothing is stopped: %w\nhint: try again, or on the forge's own pages open an issue labelled %s", err, stop.HaltLabel)
+	} else if err != nil && !errors.Is(err, errNoRemote) {
 		err = fmt.Errorf("nothing is stopped: %w\nhint: `sluice halt` works whatever state the repository is in", err)
 	}
 	return world, err
