@@ -153,6 +153,8 @@ func (c *comparison) load(ctx context.Context, tree fs.FS) (*code.Set, error) {
 
 // refuse fails the check on a line of a file.
 func (c *comparison) refuse(file string, line int, cause, next string) {
-	cause = strings.TrimPrefix(cause, file+" ")
+	if rest, named := strings.CutPrefix(cause, file+" "); named {
+		cause = "the file " + rest
+	}
 	c.Problems = append(c.Problems, cue.Problem{Position: cue.Position{File: file, Line: line, Column: 1}, Cause: cause, Next: next})
 }
