@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"context"
+	"errors"
 	"io/fs"
 	"slices"
 	"strings"
@@ -163,4 +164,18 @@ jobs: always: {run: ["x"], fresh: "1h"}`)
 	_ = w.Forge.As(sim.Bo).CreateComment(t.Context(), issue, "still here")
 	w.holds(w.Run(), "soon", "")
 	w.oneIssue(false)
+}
+
+type unlistedPulls struct{ forge.Client }
+
+func (unlistedPulls) OpenPulls(context.Context) ([]forge.Pull, error) {
+	return nil, forge.ErrUnreachable
+}
+
+func TestAMergedGrantIsRevocableThoughPullRequestsCannotBeRead(t *testing.T) {
+	world := awaitingReview(t).Open()
+	world.Forge = unlistedPulls{world.Forge}
+	if found, err := world.Revocable(t.Context(), []string{"send"}); len(found) != 1 || !errors.Is(err, forge.ErrUnreachable) {
+		t.Errorf("found %d grants, with the error %v", len(found), err)
+	}
 }
