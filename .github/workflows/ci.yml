@@ -32,3 +32,5 @@ jobs:
         run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Build, lint and test
         run: bash .ci/run
+      - name: Compile for the other systems
+        run: for target in darwin/arm64 windows/amd64 linux/arm64; do CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build -o /dev/null ./cmd/sluice; done
