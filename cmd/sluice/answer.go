@@ -87,7 +87,7 @@ func readAnswer(env *env, file string) ([]byte, error) {
 		defer f.Close()
 		from = f
 	}
-	return io.ReadAll(io.LimitReader(from, runner.MaxAnswer+1))
+	return env.typed(func() ([]byte, error) { return io.ReadAll(io.LimitReader(from, runner.MaxAnswer+1)) })
 }
 
 func openRequest(world *runner.World, job, request string) (*receipts.Handoff, error) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -23,6 +24,10 @@ type env struct {
 	getenv         func(string) string
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	// lines buffers stdin from one question to the next.
+	lines *bufio.Reader
+	// interrupted is closed on a signal, which would not end a read of stdin.
+	interrupted <-chan struct{}
 	// sandbox starts one, and returns how to end it.
 	sandbox func(sandbox.Options) (runner.Executor, func(), error)
 }
@@ -80,15 +85,40 @@ func printJSON[T any](e *env, v T) error {
 	return err
 }
 
+// typed waits for read, but no longer than until the person interrupts.
+func (e *env) typed(read func() ([]byte, error)) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return data, err
+	case <-e.interrupted:
+		return nil, context.Canceled
+	}
+}
+
+// ask returns the line that answers question, in lower case.
+func (e *env) ask(question string) string {
+	fmt.Fprint(e.stderr, question+" ")
+	if e.lines == nil {
+		e.lines = bufio.NewReader(e.stdin)
+	}
+	line, err := e.typed(func() ([]byte, error) { return e.lines.ReadBytes('\n') })
+	if err != nil {
+		fmt.Fprintln(e.stderr)
+	}
+	return strings.ToLower(strings.TrimSpace(string(line)))
+}
+
 // confirm asks before something is written.
 func (e *env) confirm(question string) error {
-	fmt.Fprintf(e.stderr, "%s [y/N] ", question)
-	line, _ := bufio.NewReader(e.stdin).ReadString('\n')
-	if answer := strings.ToLower(strings.TrimSpace(line)); answer == "y" || answer == "yes" {
+	if answer := e.ask(question + " [y/N]"); answer == "y" || answer == "yes" {
 		return nil
-	}
-	if line == "" {
-		fmt.Fprintln(e.stderr)
 	}
 	return errors.New("not confirmed, so nothing was written\nhint: answer y, or pass --yes")
 }
@@ -99,9 +129,14 @@ func (e *env) passphrase(prompt string) ([]byte, error) {
 	if !ok || !term.IsTerminal(int(f.Fd())) {
 		return nil, errors.New("the key has a passphrase, and there is no terminal to ask on\nhint: add the key to ssh-agent, or for a cosign key set COSIGN_PASSWORD")
 	}
+	echoing, err := term.GetState(int(f.Fd()))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = term.Restore(int(f.Fd()), echoing) }() // An interrupted read does not.
 	fmt.Fprint(e.stderr, prompt)
 	defer fmt.Fprintln(e.stderr)
-	return term.ReadPassword(int(f.Fd()))
+	return e.typed(func() ([]byte, error) { return term.ReadPassword(int(f.Fd())) })
 }
 
 // appendSummary adds Markdown to the Actions job summary, where there is one.

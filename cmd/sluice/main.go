@@ -45,6 +45,7 @@ func main() {
 }
 
 func execute(ctx context.Context, env *env, args []string) int {
+	env.interrupted = ctx.Done()
 	root := newRootCmd(env)
 	refuseUnknownTopics(root)
 	root.SetArgs(args)

@@ -53,12 +53,9 @@ func newResolveCmd(env *env) *cobra.Command {
 
 // askOutcome has no default, since either wrong answer does harm.
 func askOutcome(env *env, job string, claim *receipts.Claim) policy.Outcome {
-	fmt.Fprintf(env.stderr, "Did the effect that %s started at %s leave? [sent/not-sent] ", job, policy.Stamp(claim.At))
-	var answer string
-	_, _ = fmt.Fscanln(env.stdin, &answer) // It reads no further than the line, and no answer is no outcome.
-	if outcome := policy.Outcome(strings.ToLower(answer)); outcome == policy.Sent || outcome == policy.NotSent {
+	answer := env.ask(fmt.Sprintf("Did the effect that %s started at %s leave? [sent/not-sent]", job, policy.Stamp(claim.At)))
+	if outcome := policy.Outcome(answer); outcome == policy.Sent || outcome == policy.NotSent {
 		return outcome
 	}
-	fmt.Fprintln(env.stderr)
 	return ""
 }

@@ -6,12 +6,13 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// onTerminal returns what a command prints on a terminal of that many columns.
-func onTerminal(t *testing.T, columns uint16, variables map[string]string, args ...string) string {
+// terminal returns both ends of a new one.
+func terminal(t *testing.T, columns uint16) (screen, tty *os.File) {
 	t.Helper()
 	must := func(err error) {
 		t.Helper()
@@ -21,17 +22,25 @@ func onTerminal(t *testing.T, columns uint16, variables map[string]string, args 
 	}
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)
 	must(err)
-	defer screen.Close()
+	t.Cleanup(func() { screen.Close() })
 	fd := int(screen.Fd())
 	must(unix.IoctlSetPointerInt(fd, unix.TIOCSPTLCK, 0))
 	must(unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: 24, Col: columns}))
 	n, err := unix.IoctlGetUint32(fd, unix.TIOCGPTN)
 	must(err)
-	tty, err := os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
+	tty, err = os.OpenFile(fmt.Sprint("/dev/pts/", n), os.O_RDWR|unix.O_NOCTTY, 0)
 	must(err)
+	return screen, tty
+}
 
+// onTerminal returns what a command prints on a terminal of that many columns.
+func onTerminal(t *testing.T, columns uint16, variables map[string]string, args ...string) string {
+	t.Helper()
+	screen, tty := terminal(t, columns)
 	dir := t.TempDir()
-	must(os.CopyFS(dir, os.DirFS("../../examples/weekly-digest")))
+	if err := os.CopyFS(dir, os.DirFS("../../examples/weekly-digest")); err != nil {
+		t.Fatal(err)
+	}
 	status := make(chan int, 1)
 	go func() {
 		defer tty.Close()
@@ -58,5 +67,25 @@ func TestATerminalGetsColourAndTablesThatFit(t *testing.T) {
 				t.Errorf("too wide: %q", line)
 			}
 		}
+	}
+}
+
+func TestInterruptingAPassphraseTurnsEchoBackOn(t *testing.T) {
+	_, tty := terminal(t, 80)
+	defer tty.Close()
+	fd := int(tty.Fd())
+	echoes := func() bool {
+		state, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+		return err == nil && state.Lflag&unix.ECHO != 0
+	}
+	interrupted := make(chan struct{})
+	go func() {
+		for echoes() {
+			time.Sleep(time.Millisecond)
+		}
+		close(interrupted)
+	}()
+	if _, err := (&env{stdin: tty, stderr: io.Discard, interrupted: interrupted}).passphrase("Passphrase: "); err == nil || !echoes() {
+		t.Errorf("it ended in %v, with echo %v", err, echoes())
 	}
 }
