@@ -91,10 +91,11 @@ for i in list.Range(1, %d, 1) {
 		}
 		for i := range n {
 			dir, more := fmt.Sprintf("jobs/team-%d", i/10), trigger(i)
-			if i%10 == 0 {
+			switch i % 10 {
+			case 0:
 				p.files[dir+"/jobs.cue"], p.files[dir+"/notes.sh"] = imports, strings.Repeat("echo a line of a script\n", 80)
 				more += `, outputs: "n.json": {optional: true, schema: {count: int & >=0}}`
-			} else if i%10 == 9 {
+			case 9:
 				more = fmt.Sprintf(`schedule: "%d 4 29 2 *", timezone: "Europe/Berlin", effects: ["feed"]`, i/10%60)
 			}
 			p.files[dir+"/jobs.cue"] += fmt.Sprintf("jobs: %q: lib.#Step & {#n: %d, inputs: {team: %d, tags: [\"a\", \"b\"]}, %s}\n", jobName(i), i, i/10, more)
