@@ -70,9 +70,8 @@ func (g *gateway) reply(query []byte) ([]byte, error) {
 	return reply.Pack()
 }
 
-// addressOf gives a name an address in the job's network, and opens its allowed
-// ports there. A name that is not allowed gets one too, with every port closed:
-// only the attempt to connect shows which port to name in the refusal.
+// addressOf gives an allowed name an address in the job's network, and opens its
+// allowed ports there. Any other name does not resolve, so its refusal has no port.
 func (g *gateway) addressOf(name string) (netip.Addr, bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -80,6 +79,10 @@ func (g *gateway) addressOf(name string) (netip.Addr, bool) {
 		return addr, true
 	}
 	if !isHostName(name) || strings.HasSuffix(name, ".arpa") {
+		return netip.Addr{}, false
+	}
+	if !slices.ContainsFunc(g.rules, func(r rule) bool { return r.names(name) }) {
+		g.record.unresolved(name)
 		return netip.Addr{}, false
 	}
 	if len(g.addresses) == mostNames {
@@ -91,18 +94,13 @@ func (g *gateway) addressOf(name string) (netip.Addr, bool) {
 		g.last = g.last.Next()
 	}
 	g.addresses[name], g.names[g.last] = g.last, name
-	allowed := false
 	for _, r := range g.rules {
 		if !r.names(name) {
 			continue
 		}
-		allowed = true
 		if err := g.listen(g.last, name, r); err != nil && g.ended.Err() == nil {
 			g.record.refuse(g.record.address(name, r.port), "the sandbox could not listen for it: "+err.Error())
 		}
-	}
-	if !allowed {
-		g.record.lookedUp(name)
 	}
 	return g.last, true
 }

@@ -13,7 +13,7 @@ import (
 
 func TestOnlyAllowedDestinationsAreReached(t *testing.T) {
 	s, z := startWithZone(t)
-	const unlisted, private = "add ADDRESS to the effect", "internal: true"
+	const unlisted, unknown, private = "add ADDRESS to the effect", "add ADDRESS:PORT to the effect", "internal: true"
 	for name, c := range map[string]struct {
 		allow    Destination // PORT is that of the test's server
 		host     string
@@ -30,10 +30,10 @@ func TestOnlyAllowedDestinationsAreReached(t *testing.T) {
 		"a private name by wildcard":       {Destination{Address: "*.db.test:PORT", Internal: true}, "a.db.test", private, true},
 		"a private name by star":           {Destination{Address: "*:PORT", Internal: true}, "db.test", private, true},
 		"localhost by star":                {Destination{Address: "*:PORT"}, "localhost", unlisted, false},
-		"a host absent from the effect":    {Destination{Address: "db.test:PORT", Internal: true}, "other.test", unlisted, false},
-		"a subdomain of an exact name":     {Destination{Address: "db.test:PORT", Internal: true}, "a.db.test", unlisted, false},
-		"the parent of a wildcard":         {Destination{Address: "*.api.test:PORT", StandIn: "127.0.0.1:PORT"}, "api.test", unlisted, false},
-		"a name that only ends alike":      {Destination{Address: "*.api.test:PORT", StandIn: "127.0.0.1:PORT"}, "myapi.test", unlisted, false},
+		"a host absent from the effect":    {Destination{Address: "db.test:PORT", Internal: true}, "other.test", unknown, false},
+		"a subdomain of an exact name":     {Destination{Address: "db.test:PORT", Internal: true}, "a.db.test", unknown, false},
+		"the parent of a wildcard":         {Destination{Address: "*.api.test:PORT", StandIn: "127.0.0.1:PORT"}, "api.test", unknown, false},
+		"a name that only ends alike":      {Destination{Address: "*.api.test:PORT", StandIn: "127.0.0.1:PORT"}, "myapi.test", unknown, false},
 		"another port":                     {Destination{Address: "db.test:1", Internal: true}, "db.test", unlisted, false},
 		"the address of an allowed name":   {Destination{Address: "db.test:PORT", Internal: true}, "localhost", unlisted, false},
 		"an address that is not the given": {Destination{Address: "127.0.0.2:PORT"}, "localhost", unlisted, false},
@@ -53,6 +53,10 @@ func TestOnlyAllowedDestinationsAreReached(t *testing.T) {
 			}
 			if result.ExitCode == 0 || listener.heard.Load() > 0 || len(result.Reached) > 0 || len(result.Refused) != 1 {
 				t.Fatalf("%+v", result)
+			}
+			if c.hint == unknown {
+				address = c.host
+				equal(t, shell(t, s, "getent hosts "+c.host, Spec{Allow: []Destination{c.allow}}).ExitCode, 2)
 			}
 			equal(t, result.Refused[0].Address, address)
 			contains(t, result.Refused[0].Hint, strings.Replace(c.hint, "ADDRESS", address, 1))
@@ -128,7 +132,7 @@ func TestRefusalsHoldNoSecret(t *testing.T) {
 	result := succeeds(t, s, `: </dev/tcp/$S.other.test/80; getent hosts unused.test; cat </dev/tcp/$S.api.test/80`,
 		Spec{Secrets: map[string]string{"S": "MixedCase"}, Allow: []Destination{{Address: "*.api.test:80", StandIn: listener.address}}})
 	equal(t, result.Reached, []Traffic{{"***:80", 1, 0, 6}})
-	equal(t, result.Refused, []Refusal{{"***:80", "add ***:80 to the effect"}, {"unused.test", "add unused.test and its port to the effect"}})
+	equal(t, result.Refused, []Refusal{{"***", "add ***:PORT to the effect"}, {"unused.test", "add unused.test:PORT to the effect"}})
 }
 
 func TestAddressRules(t *testing.T) {

@@ -17,15 +17,14 @@ const mostRefusals = 100
 
 // A record is where a job went, and where it tried to go.
 type record struct {
-	secrets  *masker
-	mu       sync.Mutex
-	reached  map[string]Traffic
-	refused  map[string]string // address to hint
-	portless map[string]bool   // names that are not allowed, and whether no port is known yet
+	secrets *masker
+	mu      sync.Mutex
+	reached map[string]Traffic
+	refused map[string]string // address to hint
 }
 
 func newRecord(secrets *masker) *record {
-	return &record{secrets: secrets, reached: map[string]Traffic{}, refused: map[string]string{}, portless: map[string]bool{}}
+	return &record{secrets: secrets, reached: map[string]Traffic{}, refused: map[string]string{}}
 }
 
 // host hides a name, which the job chose, if it holds a secret.
@@ -55,25 +54,17 @@ func (r *record) refuse(address, hint string) {
 	}
 }
 
-func (r *record) lookedUp(name string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.portless[r.host(name)] = true
+func (r *record) unresolved(name string) {
+	r.refuse(r.host(name), "add "+r.host(name)+":PORT to the effect")
 }
 
 func (r *record) notAllowed(host string, port uint16) {
 	address := r.address(host, port)
 	r.refuse(address, "add "+address+" to the effect")
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.portless, r.host(host))
 }
 
 // report must wait until nothing else uses the record.
 func (r *record) report() (reached []Traffic, refused []Refusal) {
-	for _, name := range slices.Sorted(maps.Keys(r.portless)) {
-		r.refuse(name, "add "+name+" and its port to the effect")
-	}
 	for _, address := range slices.Sorted(maps.Keys(r.reached)) {
 		reached = append(reached, r.reached[address])
 	}
