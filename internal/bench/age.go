@@ -29,7 +29,7 @@ import (
 
 const manyGrants = 1000
 
-// timeAge prints what an old repository's runs cost beside a new one's.
+// timeAge prints what an old repository's runs cost beside a new one's, and what its audit does.
 func (b *bench) timeAge(runs, history int) {
 	header("Repository", "Jobs", "Command", "Time", "Peak", "A new repository's", "Ratio", "Requests (API)")
 	beside := func(what string, jobs int, command string, s *site, old, fresh process) {
@@ -53,6 +53,7 @@ func (b *bench) timeAge(runs, history int) {
 			beside(fmt.Sprintf("%d %s grants", manyGrants, c.what), jobs, "run-idle", s, s.idle(dir), fresh.idle(freshDir))
 		}
 	}
+	old.timeVerify()
 }
 
 // aged returns a site whose git is stock git's server, over a ledger of that many
@@ -60,7 +61,7 @@ func (b *bench) timeAge(runs, history int) {
 func (b *bench) aged(runs, history int) (*site, string) {
 	s := b.host(project{})
 	s.repo.ID = ledgertest.RepositoryID
-	bare := filepath.Join(s.dir, s.repo.Name+".git")
+	bare := s.bare()
 	generated := must(ledgertest.Generate(context.Background(), bare, runs))
 	s.runner[0] = "SLUICE_RUNNER_KEY=" + generated.RunnerKey
 	stock := &cgi.Handler{Path: must(exec.LookPath("git")), Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + s.dir, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=bench"}}
@@ -126,20 +127,24 @@ func (b *bench) granted(jobs, grants int, age time.Duration) (*site, string) {
 }
 
 // timeVerify prints what an audit costs for each commit, beside stock git's check of the signatures alone.
-func (b *bench) timeVerify(runs int) {
+func (s *site) timeVerify() {
 	const gitCommits = 300
-	bare := filepath.Join(must(os.MkdirTemp(b.dir, "verify-")), "ops.git")
-	generated := must(ledgertest.Generate(context.Background(), bare, runs))
-	public := ssh.MarshalAuthorizedKey(must(ssh.ParsePrivateKey([]byte(generated.RunnerKey))).PublicKey())
+	bare, once := s.bare(), bench{runs: 1}
+	var commits int
+	must(fmt.Sscan(string(must(exec.Command("git", "-C", bare, "rev-list", "--count", receipts.Branch).Output())), &commits))
+	_, key, _ := strings.Cut(s.runner[0], "=")
+	public := ssh.MarshalAuthorizedKey(must(ssh.ParsePrivateKey([]byte(key))).PublicKey())
 	check(os.WriteFile(filepath.Join(bare, "signers"), append([]byte("runner "), public...), 0o644))
-	times := b.compare(
-		process{dir: bare, argv: []string{b.sluice, "verify"}},
+	times := once.compare(
+		process{dir: bare, argv: []string{s.sluice, "verify"}},
 		process{dir: bare, argv: strings.Fields(fmt.Sprintf("git -c gpg.ssh.allowedSignersFile=signers log --show-signature -%d %s", gitCommits, receipts.Branch)), want: "Good"},
 	)
-	ours, theirs := times[0].wall.Seconds()/float64(generated.Commits), times[1].wall.Seconds()/float64(min(gitCommits, generated.Commits))
+	ours, theirs := times[0].wall.Seconds()/float64(commits), times[1].wall.Seconds()/float64(min(gitCommits, commits))
 	header("Commits", "`verify`, each", "Peak", "`git log --show-signature`, each", "Times as fast")
-	row(fmt.Sprint(generated.Commits), fmt.Sprintf("%.2f ms", ours*1000), times[0].memory(), fmt.Sprintf("%.1f ms", theirs*1000), fmt.Sprintf("%.0f", theirs/ours))
+	row(fmt.Sprint(commits), fmt.Sprintf("%.2f ms", ours*1000), times[0].memory(), fmt.Sprintf("%.1f ms", theirs*1000), fmt.Sprintf("%.0f", theirs/ours))
 }
+
+func (s *site) bare() string { return filepath.Join(s.dir, s.repo.Name+".git") }
 
 // isGit tells git's requests from the API's.
 func isGit(r *http.Request) bool { return strings.Contains(r.URL.Path, ".git/") }

@@ -37,10 +37,10 @@ func main() {
 	}
 	sizes := flag.String("sizes", "10,100,1000", "numbers of jobs")
 	shapeNames := flag.String("shapes", "dirs", "shapes of repository: dirs, template, chain, mixed")
-	parts := flag.String("parts", "commands,sandbox", "what to measure: commands, sandbox, age, verify")
+	parts := flag.String("parts", "commands,sandbox", "what to measure: commands, sandbox, age")
 	commands := flag.String("commands", "", "measure only these rows of the part commands")
 	runs := flag.Int("runs", 5, "runs of each, of which the median counts")
-	ledger := flag.Int("ledger", 100_000, "past runs, for the parts age and verify")
+	ledger := flag.Int("ledger", 100_000, "past runs, for the part age")
 	history := flag.Int("history", 1024, "MiB of history on the default branch, for the part age")
 	variables := flag.Int("variables", 40, "size of the environment that every process gets, which go-task copies for each task")
 	keep := flag.Bool("keep", false, "keep the generated repositories")
@@ -80,9 +80,6 @@ func main() {
 	}
 	if wanted("age") {
 		b.timeAge(*ledger, *history)
-	}
-	if wanted("verify") {
-		b.timeVerify(*ledger)
 	}
 }
 
