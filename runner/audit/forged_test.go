@@ -216,7 +216,7 @@ func TestStartsThatTheGateRefuses(t *testing.T) {
 			r.stop(stop.Stop{Kind: stop.Deny, Job: "reply", Draft: "a-b"})
 			return r.forge(r.again(e, nil))
 		}},
-		{"on a result of code that no grant covers", "made by code that no grant covers", func(r *repo) string {
+		{"after other upstream code has run", "write has since run as other code", func(r *repo) string {
 			const job = "package jobs\njobs: relay: {run: [\"send\"], needs: [\"write\"], effects: [\"mail\"]}"
 			r.Push(sim.Files{"jobs/relay/job.cue": job})
 			r.Run("write")
