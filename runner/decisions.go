@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -80,7 +81,9 @@ func (w *World) readDecisions() error {
 			slices.Reverse(known.Paths)
 		}
 	}
-	slices.SortStableFunc(fresh.all, func(a, b *Decision) int { return a.IssuedAt.Compare(b.IssuedAt) })
+	slices.SortStableFunc(fresh.all, func(a, b *Decision) int {
+		return cmp.Or(a.IssuedAt.Compare(b.IssuedAt), cmp.Compare(a.Ledger.Sequence, b.Ledger.Sequence))
+	})
 	*d = fresh // No evidence carries over: a file may have been removed and put back since.
 	d.index()
 	return nil
