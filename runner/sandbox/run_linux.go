@@ -72,6 +72,9 @@ func (s *Sandbox) Run(ctx context.Context, spec Spec) (Result, error) {
 	// Hiding WriteTo keeps io.CopyBuffer from making a larger buffer of its own.
 	logging.Go(func() { _, _ = io.CopyBuffer(w.Log(), struct{ io.Reader }{j.log}, make([]byte, 8<<10)) })
 	exitCode, fault := j.supervise(limited, w.spec)
+	if fault == "" && g != nil && limited.Err() != nil {
+		fault = context.Cause(limited).Error() // Its connections were cut, and it ended before the kill.
+	}
 	logging.Wait()
 	result := w.Finish(root, exitCode, fault)
 	if g != nil {
