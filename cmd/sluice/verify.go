@@ -22,7 +22,7 @@ const (
 	// minCheckpoint is the length of git's own abbreviations.
 	minCheckpoint = 7
 	// auditGC keeps a long audit small. Its heap is mostly pack indexes, which cost little to collect around.
-	auditGC = 35
+	auditGC = 25
 )
 
 // A verdict is what verify --json prints.

@@ -31,10 +31,11 @@ const manyGrants = 1000
 
 // timeAge prints what an old repository's runs cost beside a new one's, and what its audit does.
 func (b *bench) timeAge(runs, history int) {
-	header("Repository", "Jobs", "Command", "Time", "Peak", "A new repository's", "Ratio", "Requests (API)")
+	header("Repository", "Jobs", "Command", "Time", "Peak", "A new repository's", "Ratio", "Ratio of CPU", "Requests (API)")
 	beside := func(what string, jobs int, command string, s *site, old, fresh process) {
 		times := b.compare(old, fresh)
-		row(what, fmt.Sprint(jobs), command, times[0].time(), times[0].memory(), times[1].time(), times[0].over(times[1]), s.requests(old))
+		row(what, fmt.Sprint(jobs), command, times[0].time(), times[0].memory(), times[1].time(), times[0].over(times[1]),
+			fmt.Sprintf("%.2f", times[0].cpu.Seconds()/times[1].cpu.Seconds()), s.requests(old))
 	}
 	young, youngDir := b.aged(10, 0)
 	old, oldDir := b.aged(runs, 0)
@@ -71,6 +72,9 @@ func (b *bench) aged(runs, history int) (*site, string) {
 	stockGit := func(dir string, args ...string) {
 		process{dir: dir, argv: append([]string{"git", "-c", "user.name=ada", "-c", "user.email=ada@example.com", "-c", "core.compression=0"}, args...)}.run()
 	}
+	// As the forges' servers are set.
+	stockGit(bare, "config", "uploadpack.allowFilter", "true")
+	stockGit(bare, "config", "uploadpack.allowAnySHA1InWant", "true")
 	stockGit(s.dir, "clone", "-q", "--single-branch", bare, work)
 	const step = 8
 	for range history / step {

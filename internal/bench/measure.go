@@ -27,10 +27,10 @@ type process struct {
 	want   string
 }
 
-// A sample is one run, or the median time and the highest peak of several.
+// A sample is one run, or the median times and the highest peak of several.
 type sample struct {
-	wall time.Duration
-	peak int64
+	wall, cpu time.Duration
+	peak      int64
 }
 
 func (s sample) time() string   { return fmt.Sprintf("%.1f ms", s.wall.Seconds()*1000) }
@@ -56,7 +56,7 @@ func (p process) run() sample {
 		log.Panicf("%v: %v, without %q:\n%s", p.argv, err, p.want, printed[max(len(printed)-2000, 0):])
 	}
 	var s sample
-	must(fmt.Sscan(string(must(os.ReadFile(home+"/sample"))), &s.wall, &s.peak))
+	must(fmt.Sscan(string(must(os.ReadFile(home+"/sample"))), &s.wall, &s.cpu, &s.peak))
 	return s
 }
 
@@ -73,21 +73,21 @@ func stopwatch(file string, argv []string) {
 	if runtime.GOOS != "darwin" {
 		peak *= 1024
 	}
-	check(os.WriteFile(file, fmt.Append(nil, int64(wall), peak), 0o600))
+	check(os.WriteFile(file, fmt.Append(nil, int64(wall), int64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime()), peak), 0o600))
 }
 
 // compare times the processes in turns, so that the machine's moods fall on all alike.
 func (b *bench) compare(processes ...process) []sample {
-	walls, medians := make([][]time.Duration, len(processes)), make([]sample, len(processes))
+	walls, cpus, medians := make([][]time.Duration, len(processes)), make([][]time.Duration, len(processes)), make([]sample, len(processes))
 	for range b.runs {
 		for i, p := range processes {
 			s := p.run()
-			walls[i], medians[i].peak = append(walls[i], s.wall), max(medians[i].peak, s.peak)
+			walls[i], cpus[i], medians[i].peak = append(walls[i], s.wall), append(cpus[i], s.cpu), max(medians[i].peak, s.peak)
 		}
 	}
+	median := func(times []time.Duration) time.Duration { return slices.Sorted(slices.Values(times))[len(times)/2] }
 	for i := range medians {
-		slices.Sort(walls[i])
-		medians[i].wall = walls[i][b.runs/2]
+		medians[i].wall, medians[i].cpu = median(walls[i]), median(cpus[i])
 	}
 	return medians
 }
