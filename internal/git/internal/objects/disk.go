@@ -53,7 +53,12 @@ type Disk struct {
 	mu       sync.Mutex
 	storages []*filesystem.Storage
 	packs    []string // the files that the storages were opened on
+	lookups  int      // since then
 }
+
+// maxLookups bounds the life of the storages, in which go-git remembers the
+// offset of every object that it has ever found.
+const maxLookups = 200_000
 
 // OpenDisk reads the list of alternates, whose indexes go-git would load again for every object.
 func OpenDisk(dir string) (*Disk, error) {
@@ -77,7 +82,7 @@ func OpenDisk(dir string) (*Disk, error) {
 	return d, nil
 }
 
-// refresh opens the storages anew if git has changed the packs, and says so.
+// refresh opens the storages anew if git has changed the packs or they are worn, and says so.
 func (d *Disk) refresh() bool {
 	var packs []string
 	for _, dir := range d.dirs {
@@ -86,13 +91,13 @@ func (d *Disk) refresh() bool {
 			packs = append(packs, file.Name())
 		}
 	}
-	if d.storages != nil && slices.Equal(packs, d.packs) {
+	if d.storages != nil && slices.Equal(packs, d.packs) && d.lookups < maxLookups {
 		return false
 	}
 	for _, s := range d.storages {
 		_ = s.Close() // only read
 	}
-	d.storages, d.packs = nil, packs
+	d.storages, d.packs, d.lookups = nil, packs, 0
 	for _, dir := range d.dirs {
 		options := filesystem.Options{KeepDescriptors: true, LargeObjectThreshold: MaxObject}
 		d.storages = append(d.storages, filesystem.NewStorageWithOptions(GitDir(filepath.Dir(dir)), cache.NewObjectLRU(cacheSize), options))
@@ -104,6 +109,9 @@ func (d *Disk) refresh() bool {
 func (d *Disk) find(try func(*filesystem.Storage) error) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.lookups++; d.lookups >= maxLookups {
+		d.refresh()
+	}
 	for again := true; again; again = d.refresh() {
 		for _, s := range d.storages {
 			// A pack that git gc has just taken must never read as a file that does not exist.
