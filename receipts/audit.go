@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sluice-ci/sluice/cue"
@@ -72,21 +73,29 @@ func (l *Link) Record(id string) (r Record, err error) {
 	return r, err
 }
 
-// Chain lists the commits of the ledger that ends at tip, oldest first.
-func Chain(ctx context.Context, store *git.Store, tip string) ([]string, error) {
-	var chain []string
+// sourceTrailer ends a commit's message with the default branch's commit that its run had read.
+const sourceTrailer = "\nSource: "
+
+// Chain lists the commits of the ledger that ends at tip, and the sources that
+// their messages name, both oldest first. Nothing is verified yet.
+func Chain(ctx context.Context, store *git.Store, tip string) (chain, sources []string, err error) {
 	for hash := tip; ctx.Err() == nil; {
 		c, err := store.Commit(hash)
 		if err != nil {
-			return nil, blame(hash, unreadable("it", err))
+			return nil, nil, blame(hash, unreadable("it", err))
+		}
+		_, source, _ := strings.Cut(strings.TrimSpace(c.Message), sourceTrailer)
+		if len(source) == len(hash) && (len(sources) == 0 || sources[len(sources)-1] != source) {
+			sources = append(sources, strings.Clone(source))
 		}
 		if chain = append(chain, hash); len(c.Parents) == 0 {
 			slices.Reverse(chain)
-			return chain, nil
+			slices.Reverse(sources)
+			return chain, sources, nil
 		}
 		hash = c.Parents[0]
 	}
-	return nil, ctx.Err()
+	return nil, nil, ctx.Err()
 }
 
 // Audit checks each commit of a Chain and then visits it, oldest first. The

@@ -159,7 +159,7 @@ func (l *Ledger) append(w Write, parent string, before map[string]string, change
 	commit, err := l.remote.Write(git.NewCommit{
 		Parent: parent, Changes: changes, Time: w.Now, Sign: w.Key.SignCommit,
 		Author: "Sluice", Email: "runner@sluice.invalid",
-		Message: fmt.Sprintf("%s\n\nRun: %s\nSequence: %d\n", w.Subject, l.receipt.Run, s.Sequence),
+		Message: fmt.Sprintf("%s\n\nRun: %s\nSequence: %d%s%s\n", w.Subject, l.receipt.Run, s.Sequence, sourceTrailer, w.Source),
 	})
 	if s.Sequence == 1 {
 		s.First = commit

@@ -141,6 +141,9 @@ func printAudit(env *env, r *audit.Report, branch string, checkpoints []string) 
 	for _, s := range open {
 		fmt.Fprintf(env.stdout, "  open       %s is %s since %s\n", s.Name, s.Status, policy.Stamp(s.Authority.At))
 	}
+	for _, merge := range r.Detours {
+		fmt.Fprintf(env.stdout, "  detour     runs rest on the merged side of %s, as after a `git pull` and a direct push\n", policy.Short(merge))
+	}
 	for _, hash := range checkpoints {
 		fmt.Fprintf(env.stdout, "  contains   %s\n", hash)
 	}

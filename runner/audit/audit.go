@@ -34,6 +34,8 @@ type Report struct {
 	Commits   int    `json:"commits"`
 	Runs      int    `json:"runs"`
 	Decisions int    `json:"decisions"`
+	// Detours lists the merges whose later parent, by the ledger's word, was the default branch's tip.
+	Detours []string `json:"detours,omitempty"`
 	// Jobs lists each start of a gated job, oldest first.
 	Jobs []*Start `json:"jobs"`
 }
@@ -98,7 +100,11 @@ type step struct {
 // other error means that the audit could not be made.
 func Verify(ctx context.Context, req Request) (*Report, error) {
 	report := &Report{Source: req.Branch, Jobs: []*Start{}}
-	branch, err := openBranch(ctx, req.Store, req.Branch)
+	chain, sources, err := receipts.Chain(ctx, req.Store, req.Ledger)
+	if err != nil {
+		return report, err
+	}
+	branch, err := openBranch(ctx, req.Store, req.Branch, sources)
 	if err != nil {
 		return report, err
 	}
@@ -106,11 +112,7 @@ func Verify(ctx context.Context, req Request) (*Report, error) {
 	if err != nil {
 		return report, fmt.Errorf("on the default branch:\n%w", err)
 	}
-	chain, err := receipts.Chain(ctx, req.Store, req.Ledger)
-	if err != nil {
-		return report, err
-	}
-	report.First = chain[0]
+	report.First, report.Detours = chain[0], branch.detours
 	a := &auditor{ctx: ctx, branch: branch, report: report, runs: map[string]progress{},
 		decisions: map[string]*decision{}, admitted: map[string]bool{}, dead: map[string]string{}, jobs: map[string]*books{},
 		starts: map[string]*Start{}, caps: map[string][]time.Time{}, ungated: map[[2]string]bool{}}

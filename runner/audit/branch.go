@@ -17,15 +17,21 @@ import (
 	"github.com/sluice-ci/sluice/runner/code"
 )
 
-// keptListings bounds the listings of grants/ that are remembered.
-const keptListings = 64
+const (
+	policyDir = "policy"
+	// keptListings bounds the listings of grants/ that are remembered.
+	keptListings = 64
+)
 
-// A branch is the default branch's first-parent line, where all trust comes
-// from. A commit off that line, such as one inside a pull request, was never in force.
+// A branch is the line of commits that were in force on the default branch, where
+// all trust comes from.
 type branch struct {
 	store   *git.Store
 	commits []string // oldest first
-	places  map[string]int
+	// places holds those of the commits that a run may rest on.
+	places map[string]int
+	// detours lists the merges at which the line is not the first parent's.
+	detours []string
 
 	// mu guards the policies, by place and by the hash of their directory.
 	mu       sync.Mutex
@@ -42,33 +48,26 @@ type branch struct {
 // A listing maps blobs to the decision files that hold them.
 type listing map[string][]string
 
-func openBranch(ctx context.Context, store *git.Store, tip string) (*branch, error) {
+// openBranch is given the commits that the ledger names, oldest first.
+func openBranch(ctx context.Context, store *git.Store, tip string, named []string) (*branch, error) {
 	b := &branch{store: store, places: map[string]int{}, byPlace: map[int]*cue.Policy{}, policies: map[string]*cue.Policy{}, listings: map[string]listing{}}
-	for next := []string{tip}; len(next) > 0 && ctx.Err() == nil; {
-		c, err := store.Commit(next[0])
-		if err != nil {
-			return nil, fmt.Errorf("reading the default branch: %w", err)
-		}
-		b.commits, next = append(b.commits, next[0]), c.Parents
+	if err := b.trace(ctx, tip, named); err != nil {
+		return nil, fmt.Errorf("reading the default branch: %w", err)
 	}
-	slices.Reverse(b.commits)
-	for i, hash := range b.commits {
-		b.places[hash] = i
-	}
-	return b, ctx.Err()
+	return b, nil
 }
 
 func (b *branch) find(commit string) (int, error) {
 	at, ok := b.places[commit]
 	if !ok {
-		return 0, receipts.Bad("it rests on commit %q, which is not on the default branch's first-parent line", policy.Short(commit))
+		return 0, receipts.Bad("it rests on commit %q, which cannot be shown to have been the default branch's tip", policy.Short(commit))
 	}
 	return at, nil
 }
 
-// dir returns the files at a place, and the hash of one directory there, if it has it.
-func (b *branch) dir(at int, name string) (tree *git.Tree, hash string, err error) {
-	if tree, err = b.store.Tree(b.commits[at]); err == nil {
+// dir returns a commit's files, and the hash of one directory there, if it has it.
+func (b *branch) dir(commit, name string) (tree *git.Tree, hash string, err error) {
+	if tree, err = b.store.Tree(commit); err == nil {
 		if hash, err = tree.Hash(name); errors.Is(err, fs.ErrNotExist) {
 			err = nil
 		}
@@ -83,7 +82,7 @@ func (b *branch) policy(ctx context.Context, at int) (*cue.Policy, error) {
 	if rules := b.byPlace[at]; rules != nil {
 		return rules, nil
 	}
-	tree, hash, err := b.dir(at, "policy")
+	tree, hash, err := b.dir(b.commits[at], policyDir)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +163,7 @@ func mayDigestGrants(job *cue.Job) bool {
 
 // holders returns the files at a place, and those of its decision files that are blob.
 func (b *branch) holders(at int, blob string) (*git.Tree, []string, error) {
-	tree, hash, err := b.dir(at, policy.Dir)
+	tree, hash, err := b.dir(b.commits[at], policy.Dir)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -76,10 +76,24 @@ func TestTheChain(t *testing.T) {
 			defer r.listKeys(inUse(0), inUse(1))
 			return r.forge(nothing, signedBy(1))
 		}},
-		{"a key that only a pull request lists", "first-parent", func(r *repo) string {
+		{"a key that only a pull request lists", "cannot be shown", func(r *repo) string {
 			side, err := r.Git.Store().Write(git.NewCommit{Parent: r.Git.Branch(sim.Main), Changes: map[string]git.Change{"policy/people.cue": {Data: []byte(sim.People(inUse(1)))}}})
 			check(r.t, err)
 			return r.forge(nothing, signedBy(1), at(side))
+		}},
+		{"a key that came and went inside a merged pull request", "cannot be shown", func(r *repo) string {
+			people := func(key int) sim.Files { return sim.Files{"policy/people.cue": sim.People(inUse(key))} }
+			side := r.child(r.Git.Branch(sim.Main), "", people(1))
+			r.Forge.Force(sim.Main, r.child(r.Git.Branch(sim.Main), r.child(side, "", people(0)), nil))
+			r.forge(nothing, signedBy(1), at(side))
+			defer r.forge(nothing)
+			return r.tip()
+		}},
+		{"a pull request's commit, after a run on the other side", "cannot be shown", func(r *repo) string {
+			side := r.child(r.Git.Branch(sim.Main), "", sim.Files{"notes.md": "side"})
+			r.granted("send", 0)
+			r.Forge.Force(sim.Main, r.child(r.Git.Branch(sim.Main), side, nil))
+			return r.forge(nothing, at(side))
 		}},
 		{"a key retired by then", "had already retired", func(r *repo) string {
 			r.listKeys(retired(0, r.tip()), inUse(1))
@@ -267,7 +281,7 @@ func TestDecisionsThatWereNotEarned(t *testing.T) {
 		{"another pull request's merge", "had not brought", evidence(func(r *repo, e *policy.Evidence) {
 			e.Merge.Before, e.Merge.After = e.Merge.After, r.Push(sim.Files{"notes.md": "later"})
 		})},
-		{"a merge off the branch", "first-parent", evidence(func(_ *repo, e *policy.Evidence) { e.Merge.Before = strings.Repeat("a", 40) })},
+		{"a merge off the branch", "cannot be shown", evidence(func(_ *repo, e *policy.Evidence) { e.Merge.Before = strings.Repeat("a", 40) })},
 		{"before its merge", "had not brought", func(r *repo) string {
 			grant := r.merged("send")
 			return r.forge(r.honour(grant), at(grant.Evidence.Merge.Before))

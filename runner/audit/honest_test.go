@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -98,6 +99,18 @@ jobs: count: {run: ["count"], sources: ["grants/*.json"]}`})
 			old := r.Git.Branch(sim.Main)
 			r.granted("send", 0)
 			r.forge(nothing, at(old))
+		},
+		"git pull and a direct push, again and again": func(r *repo) {
+			for i := range 3 {
+				files := sim.Files{"policy/more.cue": fmt.Sprintf("package policy\n// %d", i)}
+				local := r.child(r.Git.Branch(sim.Main), "", files)
+				r.granted("send", 0)
+				r.Forge.Force(sim.Main, r.child(local, r.Git.Branch(sim.Main), files))
+				r.ran("send", receipts.Completed)
+			}
+			if report := r.passes(); len(report.Detours) != 3 || len(report.Jobs) != 6 {
+				r.t.Fatalf("%+v", report)
+			}
 		},
 		"a key rotated, retired and then dropped": func(r *repo) {
 			r.granted("send", 0)

@@ -236,6 +236,18 @@ func (r *repo) rewrite(path, old, new string) string {
 	return commit
 }
 
+// child writes a commit on parent, or with merged on that one's files, and moves no branch.
+func (r *repo) child(parent, merged string, files sim.Files) string {
+	r.t.Helper()
+	changes := map[string]git.Change{}
+	for path, content := range files {
+		changes[path] = git.Change{Data: []byte(content)}
+	}
+	commit, err := r.Git.Store().Write(git.NewCommit{Parent: parent, Merge: merged, Changes: changes, Time: r.Now()})
+	check(r.t, err)
+	return commit
+}
+
 // listKeys makes those the policy's runner keys.
 func (r *repo) listKeys(entries ...string) {
 	r.Push(sim.Files{"policy/people.cue": sim.People(entries...)})
