@@ -61,14 +61,12 @@ func (w *World) Try(ctx context.Context, trial Trial) ([]receipts.Entry, map[str
 				return entries, nil, err
 			}
 			if t.log = trial.Watch.Started(job.Name); job == &target {
-				t.spec.Allow = allow
+				t.spec.Allow, t.spec.Observe = allow, true
 			}
 			w.Ledger.Stage(execute(ctx, exec, w.Clock, t).settle)
 			ran := w.Ledger.Receipt().Jobs
 			entry = ran[len(ran)-1]
-			if job == &target && entry.Status.Bad() && len(allow) == 0 && len(job.Hosts()) > 0 {
-				entry.Cause += fmt.Sprintf("; a trial has no network, but --map %s=127.0.0.1:PORT gives it a stand-in", job.Hosts()[0])
-			}
+			hintStandIns(job, allow, entry.Refused)
 			trial.Watch.Ended(entry)
 			// The author stands in for the reviewer.
 			if state := p.state.Job(job.Name); state.Pending != nil {
@@ -149,6 +147,21 @@ func standIns(job *cue.Job, mapped map[string]string) ([]sandbox.Destination, er
 		allow = append(allow, sandbox.Destination{Address: host, StandIn: mapped[address]})
 	}
 	return allow, nil
+}
+
+// hintStandIns rewords the refusals that only a trial makes: those of what the job has declared.
+func hintStandIns(job *cue.Job, mapped []sandbox.Destination, refused []receipts.Refusal) {
+	for i, r := range refused {
+		for _, pattern := range job.Hosts() {
+			address := r.Address
+			if !strings.Contains(address, ":") { // A name that did not resolve has no port.
+				address += pattern[strings.LastIndex(pattern, ":"):]
+			}
+			if sandbox.Matches(pattern, address) && !slices.ContainsFunc(mapped, func(d sandbox.Destination) bool { return d.Address == address }) {
+				refused[i].Hint = fmt.Sprintf("a trial has no network, but --map %s=127.0.0.1:PORT gives it a stand-in", address)
+			}
+		}
+	}
 }
 
 // overrideInputs reads each value as JSON, unless the job's own is a string.

@@ -55,7 +55,7 @@ func (s *Sandbox) Run(ctx context.Context, spec Spec) (Result, error) {
 	limited, cancel := w.WithTimeout(ctx)
 	defer cancel()
 	var g *gateway
-	if len(rules) > 0 {
+	if len(rules) > 0 || spec.Observe {
 		if g, err = s.openGateway(limited, j, rules, w.secrets); err != nil {
 			return Result{}, fmt.Errorf("preparing the job's network: %w", err)
 		}
@@ -91,7 +91,7 @@ func (s *Sandbox) prepare(w *Workspace) (*job, error) {
 		Candidates: asBytes(candidates(w.spec.Argv[0], env)),
 		Dir:        []byte(w.Dir()),
 		Limits:     w.spec.Limits,
-		Granted:    len(w.spec.Allow)+len(w.spec.Secrets) > 0,
+		Granted:    len(w.spec.Allow)+len(w.spec.Secrets) > 0 || w.spec.Observe,
 	}
 	// A program that opens /dev/stdout must own the pipe.
 	var pipe [2]int

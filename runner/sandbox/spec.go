@@ -35,7 +35,9 @@ type Spec struct {
 	// Secrets are variables too, and are masked in everything that comes back.
 	Secrets map[string]string
 	// Allow is all that it can reach.
-	Allow   []Destination
+	Allow []Destination
+	// Observe lists refusals even where nothing is allowed, at the cost of a gateway.
+	Observe bool
 	Timeout time.Duration
 	Limits  Limits
 	// Log receives its output in whole lines: masked, and free of terminal

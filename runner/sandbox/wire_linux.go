@@ -24,7 +24,7 @@ type launch struct {
 	Argv, Env, Candidates [][]byte
 	Dir                   []byte
 	Limits                Limits
-	// Granted says that it has destinations or secrets. Its network is then new, and never used again.
+	// Granted says that it has a gateway or secrets. Its network is then new, and never used again.
 	Granted bool
 }
 
