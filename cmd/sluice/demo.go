@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,17 +17,19 @@ import (
 )
 
 func newDemoCmd(outer *env) *cobra.Command {
-	return &cobra.Command{
+	var recipient string
+	cmd := &cobra.Command{
 		Use:   "demo [DIR]",
 		Short: "Show the whole loop, with no account and no network",
 		Long: "Demo plays examples/weekly-digest through the real commands, against a forge and a mail server on loopback. " +
 			"It leaves the repository in DIR, which must be new or empty, or else in a temporary directory.",
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			for _, program := range []string{"sh", "curl"} {
-				if _, err := exec.LookPath(program); err != nil {
-					return fmt.Errorf("the demo's jobs use %s, which is not on PATH\nhint: install it", program)
-				}
+			if recipient != "" {
+				return demo.Sendmail(outer.getenv, recipient, outer.stdin)
+			}
+			if _, err := exec.LookPath("sh"); err != nil {
+				return errors.New("the demo's jobs are shell scripts, and sh is not on PATH\nhint: on Windows, run this in Git Bash or WSL")
 			}
 			dir, err := demoDir(args)
 			if err != nil {
@@ -56,6 +59,9 @@ func newDemoCmd(outer *env) *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&recipient, "sendmail", "", "be the mail client of the demo's own job")
+	cmd.Flags().Lookup("sendmail").Hidden = true
+	return cmd
 }
 
 func demoDir(args []string) (string, error) {

@@ -89,7 +89,7 @@ func (s *stage) merge() error {
 
 func (s *stage) edit() error {
 	const script = "jobs/send-digest/send.sh"
-	edited := strings.Replace(string(s.files[script].Data), `--mail-rcpt "$MAIL_TO"`, `--mail-rcpt everyone@example.com`, 1)
+	edited := strings.Replace(string(s.files[script].Data), `sendmail.sh "$MAIL_TO"`, `sendmail.sh everyone@example.com`, 1)
 	fmt.Fprintln(s.out, script, "now sends to everyone@example.com.")
 	_, err := s.repo.Commit("ada", "main", "Send to everyone", map[string]git.Change{script: {Data: []byte(edited)}})
 	return err

@@ -50,9 +50,8 @@ func (s *stage) set() (err error) {
 		return err
 	}
 	s.files = map[string]git.Change{
-		"policy/people.cue":              {Data: []byte(people)},
-		"jobs/send-digest/mail-sink.pem": {Data: s.mail.Certificate},
-		"jobs/send-digest/demo.cue":      {Data: []byte("package jobs\n\njobs: \"send-digest\": env: CURL_CA_BUNDLE: \"mail-sink.pem\"\n")},
+		"policy/people.cue":                   {Data: []byte(people)},
+		"jobs/send-digest/" + certificateFile: {Data: s.mail.Certificate},
 	}
 	for name, data := range cue.ModuleFiles() {
 		s.files[name] = git.Change{Data: data}
@@ -66,6 +65,7 @@ func (s *stage) set() (err error) {
 		s.files[strings.TrimPrefix(name, root+"/")] = git.Change{Data: bytes.ReplaceAll(data, []byte("smtp.example.com:587"), []byte(s.mail.Address))}
 		return err
 	})
+	s.files["jobs/send-digest/sendmail.sh"] = git.Change{Data: []byte(sendmailScript)}
 	if err == nil {
 		_, err = s.repo.Commit("ada", "main", "Add the weekly digest", s.files)
 	}
