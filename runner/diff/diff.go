@@ -127,28 +127,38 @@ func (c *comparison) open(ctx context.Context) (err error) {
 
 // loadSides returns the base. One that cannot be evaluated has no jobs and no policy.
 func (c *comparison) loadSides(ctx context.Context) (_ *code.Set, err error) {
-	if c.head, err = c.load(ctx, c.Work); errors.Is(err, cue.ErrNoRepo) {
+	tree := c.Input.Base.tree
+	// The base finds the head's directories in the memo, and is read while the head is digested.
+	head := c.load(ctx, c.Work)
+	base := c.load(ctx, tree)
+	c.head, err = head()
+	var baseErr error
+	c.base, baseErr = base()
+	if errors.Is(err, cue.ErrNoRepo) {
 		c.Problems = cue.Problems{{Position: cue.Position{File: "policy"}, Cause: err.Error(), Next: "`sluice init` writes them"}}
 	} else if err != nil && !errors.As(err, &c.Problems) {
 		return nil, err
 	}
-	tree := c.Input.Base.tree
-	c.base, err = c.load(ctx, tree)
-	if _, broken := errors.AsType[cue.Problems](err); broken {
+	if _, broken := errors.AsType[cue.Problems](baseErr); broken {
 		c.Notes = append(c.Notes, "The base's configuration is broken, so everything is shown as new.")
-	} else if !errors.Is(err, cue.ErrNoRepo) {
-		return c.base, err
+	} else if !errors.Is(baseErr, cue.ErrNoRepo) {
+		return c.base, baseErr
 	}
 	c.base = &code.Set{Config: &cue.Config{Policy: &cue.Policy{}}, FS: tree}
 	return c.base, nil
 }
 
-func (c *comparison) load(ctx context.Context, tree fs.FS) (*code.Set, error) {
+// load evaluates tree, and digests it in the background until the result is asked for.
+func (c *comparison) load(ctx context.Context, tree fs.FS) func() (*code.Set, error) {
 	config, err := c.memo.Load(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	return code.Of(config, tree)
+	digest := sync.OnceValues(func() (*code.Set, error) {
+		if err != nil {
+			return nil, err
+		}
+		return code.Of(config, tree)
+	})
+	go func() { _, _ = digest() }()
+	return digest
 }
 
 // refuse fails the check on a line of a file.

@@ -113,7 +113,7 @@ func (c *comparison) patchSince(ctx context.Context, commit string, scopes []pol
 	if err != nil {
 		return nil, nil, err
 	}
-	then, err := c.load(ctx, tree)
+	then, err := c.load(ctx, tree)()
 	if err != nil {
 		return nil, nil, err
 	}
