@@ -30,7 +30,7 @@ func damaged(format string, args ...any) *Fault {
 }
 
 // A Ledger is a verified tip, with the changes that this process has staged on
-// it. Only Read is safe for concurrent use.
+// it. Only Read and Record are safe for concurrent use.
 type Ledger struct {
 	remote *git.Remote
 	tip    string

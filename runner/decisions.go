@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"runtime"
 	"slices"
 	"strings"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/git"
@@ -173,20 +176,34 @@ func (w *World) checkLedgerExists() error {
 // the ledger if it was honoured before, and else from the forge.
 func (w *World) gatherEvidence(ctx context.Context) (err error) {
 	gate, state := w.Gate(), w.Ledger.State()
-	for _, d := range w.decisions.all {
-		known := state.Decisions[d.ID]
-		switch {
-		case d.Evidence != nil || d.Doubt != "" || known != nil && known.Applied || gate.Screen(d.Signed) != nil:
-		case known != nil && known.Honoured:
-			record, err := w.Ledger.Record(d.ID)
-			if err != nil {
-				return err
+	unproven := make([]bool, len(w.decisions.all))
+	var screening errgroup.Group // Signatures are most of what a known decision costs.
+	screening.SetLimit(runtime.GOMAXPROCS(0))
+	for i, d := range w.decisions.all {
+		screening.Go(func() error {
+			switch known := state.Decisions[d.ID]; {
+			case d.Evidence != nil || d.Doubt != "" || known != nil && known.Applied || gate.Screen(d.Signed) != nil:
+			case known != nil && known.Honoured:
+				record, err := w.Ledger.Record(d.ID)
+				if err != nil {
+					return err
+				}
+				d.Evidence = &record.Evidence
+			default:
+				unproven[i] = d.Kind != policy.Grant || slices.ContainsFunc(d.Jobs, func(s policy.Scope) bool { return s.Digest == w.Code.Digest(s.Name) })
 			}
-			d.Evidence = &record.Evidence
-		case d.Kind != policy.Grant || slices.ContainsFunc(d.Jobs, func(s policy.Scope) bool { return s.Digest == w.Code.Digest(s.Name) }):
-			if d.Evidence, err = w.prove(ctx, d); err != nil {
-				d.Doubt = text.Clip(err.Error(), 300)
-			}
+			return nil
+		})
+	}
+	if err := screening.Wait(); err != nil {
+		return err
+	}
+	for i, d := range w.decisions.all {
+		if !unproven[i] {
+			continue
+		}
+		if d.Evidence, err = w.prove(ctx, d); err != nil {
+			d.Doubt = text.Clip(err.Error(), 300)
 		}
 	}
 	return ctx.Err()
