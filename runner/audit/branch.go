@@ -38,11 +38,11 @@ type branch struct {
 	byPlace  map[int]*cue.Policy
 	policies map[string]*cue.Policy
 
-	// set is the last config evaluated: at setPlace, and wherever the key is setKey.
-	set      *code.Set
-	setPlace int
-	setKey   string
-	listings map[string]listing
+	// set is the last config evaluated: at setCommit, and wherever the key is setKey.
+	set       *code.Set
+	setCommit string
+	setKey    string
+	listings  map[string]listing
 }
 
 // A listing maps blobs to the decision files that hold them.
@@ -63,6 +63,11 @@ func (b *branch) find(commit string) (int, error) {
 		return 0, receipts.Bad("it rests on commit %q, which cannot be shown to have been the default branch's tip", policy.Short(commit))
 	}
 	return at, nil
+}
+
+func (b *branch) inForce(commit string) bool {
+	_, ok := b.places[commit]
+	return ok
 }
 
 // dir returns a commit's files, and the hash of one directory there, if it has it.
@@ -99,23 +104,23 @@ func (b *branch) policy(ctx context.Context, at int) (*cue.Policy, error) {
 // pastPolicy is policy at a place that the ledger names.
 func (b *branch) pastPolicy(ctx context.Context, at int) (*cue.Policy, error) {
 	rules, err := b.policy(ctx, at)
-	return rules, b.invalid(at, err)
+	return rules, invalid(b.commits[at], err)
 }
 
 // invalid turns a configuration that no run would have accepted into a finding.
-func (b *branch) invalid(at int, err error) error {
+func invalid(commit string, err error) error {
 	if _, broken := errors.AsType[cue.Problems](err); broken || errors.Is(err, cue.ErrNoRepo) {
-		return receipts.Bad("it rests on commit %s of the default branch, which has no valid policy: %v", policy.Short(b.commits[at]), err)
+		return receipts.Bad("it rests on commit %s of the default branch, which has no valid policy: %v", policy.Short(commit), err)
 	}
 	return err
 }
 
-// code returns the jobs at a place. Most commits only add a decision, and cost no evaluation.
-func (b *branch) code(ctx context.Context, at int) (*code.Set, error) {
-	if b.set != nil && b.setPlace == at {
+// code returns the jobs at a commit. Most commits only add a decision, and cost no evaluation.
+func (b *branch) code(ctx context.Context, commit string) (*code.Set, error) {
+	if b.set != nil && b.setCommit == commit {
 		return b.set, nil
 	}
-	tree, err := b.store.Tree(b.commits[at])
+	tree, err := b.store.Tree(commit)
 	if err != nil {
 		return nil, err
 	}
@@ -126,11 +131,11 @@ func (b *branch) code(ctx context.Context, at int) (*code.Set, error) {
 	if b.set == nil || key != b.setKey || slices.ContainsFunc(b.set.Jobs, mayDigestGrants) {
 		set, err := code.Load(ctx, tree)
 		if err != nil {
-			return nil, b.invalid(at, err)
+			return nil, invalid(commit, err)
 		}
 		b.set = set
 	}
-	b.setPlace, b.setKey = at, key
+	b.setCommit, b.setKey = commit, key
 	return b.set, nil
 }
 

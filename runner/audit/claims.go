@@ -53,9 +53,11 @@ func (s *step) checkUngated(e receipts.Entry) error {
 	case !ran || s.ungated[key]:
 		return nil
 	}
-	// The branch may have moved on while the job ran.
-	for at := s.at; at >= 0; at-- {
-		set, err := s.branch.code(s.ctx, at)
+	for tip, err := range s.branch.earlierTips(s.ctx, s.at) { // The branch may have moved on while the job ran.
+		if err != nil {
+			return err
+		}
+		set, err := s.branch.code(s.ctx, tip.commit)
 		if err != nil && !isFinding(err) {
 			return err
 		} else if err != nil || e.Digest == "" || set.Digest(e.Name) != e.Digest {
@@ -63,6 +65,9 @@ func (s *step) checkUngated(e receipts.Entry) error {
 		}
 		if set.Job(e.Name).Gated() {
 			return receipts.Bad("job %s needs a grant, and ran without one", e.Name)
+		}
+		if tip.detour != "" && !slices.Contains(s.report.Detours, tip.detour) {
+			s.report.Detours = append(s.report.Detours, tip.detour)
 		}
 		s.ungated[[2]string{e.Name, e.Digest}] = true
 		return nil
@@ -89,7 +94,7 @@ func (s *step) claim(e receipts.Entry) error {
 	if err != nil {
 		return err
 	}
-	set, err := s.branch.code(s.ctx, s.at)
+	set, err := s.branch.code(s.ctx, s.branch.commits[s.at])
 	if err != nil {
 		return err
 	}

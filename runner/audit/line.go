@@ -2,6 +2,7 @@ package audit
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/sluice-ci/sluice/internal/git"
@@ -43,13 +44,9 @@ func (b *branch) trace(ctx context.Context, tip string, named []string) error {
 // first parents, but only under a policy which that stretch has had too. So one
 // that never left a pull request vouches for nothing.
 func (b *branch) admitDetour(from, to int, stretch []string) error {
-	had := map[string]bool{}
-	for _, commit := range stretch {
-		_, hash, err := b.dir(commit, policyDir)
-		if err != nil {
-			return err
-		}
-		had[hash] = true
+	had, err := b.policiesOf(stretch)
+	if err != nil {
+		return err
 	}
 	for at := from; at < to; at++ {
 		if _, hash, err := b.dir(b.commits[at], policyDir); err != nil {
@@ -60,6 +57,79 @@ func (b *branch) admitDetour(from, to int, stretch []string) error {
 	}
 	b.detours = append(b.detours, b.commits[to])
 	return nil
+}
+
+// policiesOf returns the hashes of the commits' policy directories.
+func (b *branch) policiesOf(commits []string) (map[string]bool, error) {
+	had := map[string]bool{}
+	for _, commit := range commits {
+		_, hash, err := b.dir(commit, policyDir)
+		if err != nil {
+			return nil, err
+		}
+		had[hash] = true
+	}
+	return had, nil
+}
+
+// An earlierTip is a commit that a run may have begun on. If it is off the line, detour is the merge that brought it.
+type earlierTip struct{ commit, detour string }
+
+// earlierTips yields the line from a place back, and only then its merges' other
+// sides: the ledger does not name a tip that was replaced before its run wrote.
+func (b *branch) earlierTips(ctx context.Context, from int) iter.Seq2[earlierTip, error] {
+	return func(yield func(earlierTip, error) bool) {
+		for _, commit := range slices.Backward(b.commits[:from+1]) {
+			if b.inForce(commit) && !yield(earlierTip{commit: commit}, nil) {
+				return
+			}
+		}
+		g := graph{ctx: ctx, store: b.store, known: map[string][]string{}}
+		for at := from; at >= 0; at-- {
+			side, err := b.mergedSide(g, at)
+			if err != nil {
+				yield(earlierTip{}, err)
+				return
+			}
+			for _, commit := range side {
+				if !yield(earlierTip{commit, b.commits[at]}, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// mergedSide returns what a merge brought, newest first, as far as it is under a
+// policy that was in force between the fork and the merge.
+func (b *branch) mergedSide(g graph, at int) ([]string, error) {
+	parents, err := g.parents(b.commits[at])
+	if err != nil || len(parents) < 2 {
+		return nil, err
+	}
+	var side, found []string
+	next, fork := parents[1:], 0
+	for len(next) > 0 && !b.inForce(next[0]) {
+		side = append(side, next[0])
+		if next, err = g.parents(next[0]); err != nil {
+			return nil, err
+		}
+	}
+	if len(next) > 0 {
+		fork = b.places[next[0]]
+	}
+	had, err := b.policiesOf(slices.DeleteFunc(slices.Clone(b.commits[fork:at+1]), func(commit string) bool { return !b.inForce(commit) }))
+	if err != nil {
+		return nil, err
+	}
+	for _, commit := range side {
+		if _, hash, err := b.dir(commit, policyDir); err != nil {
+			return nil, err
+		} else if had[hash] {
+			found = append(found, commit)
+		}
+	}
+	return found, nil
 }
 
 // A graph remembers the parents of the default branch's commits.

@@ -1,6 +1,7 @@
 package audit_test
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strings"
@@ -9,7 +10,9 @@ import (
 	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/sim"
 	"github.com/sluice-ci/sluice/policy"
+	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner/audit"
+	"github.com/sluice-ci/sluice/runner/sandbox"
 )
 
 func (r *repo) main() string { return r.Git.Branch(sim.Main) }
@@ -34,6 +37,12 @@ func listing(entries ...string) sim.Files {
 
 func notes(text string) sim.Files { return sim.Files{"notes.md": text} }
 
+// wrote is an entry for write, as the default branch holds it now.
+func (r *repo) wrote() func(*receipts.Tx) {
+	e := entry{Name: "write", Digest: r.Open().Code.Digest("write"), Status: receipts.Completed, Attempts: 1}
+	return func(tx *receipts.Tx) { tx.Enter(e) }
+}
+
 func TestDetoursThatPass(t *testing.T) {
 	changed := sim.Files{"policy/more.cue": "package policy"}
 	for name, history := range map[string]func(*repo) []string{
@@ -48,6 +57,18 @@ func TestDetoursThatPass(t *testing.T) {
 			r.Push(changed)
 			r.granted("send", 0)
 			return []string{r.join(local, r.main(), sim.Files{"policy/more.cue": "package policy\n// merged"})}
+		},
+		"that only a job's digest shows, since another run wrote first": func(r *repo) []string {
+			edit := sim.Files{"jobs/more/local.sh": "local"}
+			local := r.child(r.main(), "", edit)
+			r.Push(sim.Files{"jobs/more/remote.sh": "remote"})
+			r.Scripts["write"] = func(ctx context.Context, s *sim.Start) sandbox.Result {
+				r.join(local, r.main(), edit)
+				r.Run("study")
+				return sim.Leave(sim.Files{"mail.txt": "hello"})(ctx, s)
+			}
+			r.ran("write", receipts.Completed)
+			return []string{r.main()}
 		},
 		"none for a pull request that no run rests on": func(r *repo) []string {
 			r.join(r.main(), r.child(r.main(), "", changed), nil)
@@ -76,6 +97,14 @@ func TestDetoursThatFail(t *testing.T) {
 		defer r.forge(nothing)
 		return r.forge(nothing, signedBy(1), at(side))
 	}
+	// strayCode merges a pull request in which other code and another policy came and went.
+	strayCode := func(r *repo) (wrote func(*receipts.Tx), side string) {
+		fork := r.main()
+		r.Push(sim.Files{"policy/more.cue": "package policy", "jobs/more/extra.sh": "other"})
+		wrote, side = r.wrote(), r.Push(sim.Files{"policy/more.cue": "", "jobs/more/extra.sh": ""})
+		r.join(fork, side, nil)
+		return wrote, side
+	}
 	catches(t, []forgery{
 		{"a policy from before the fork", "cannot be shown", func(r *repo) string {
 			r.listKeys(inUse(0), inUse(1))
@@ -85,6 +114,38 @@ func TestDetoursThatFail(t *testing.T) {
 		{"a policy from after the merge", "cannot be shown", func(r *repo) string {
 			defer r.listKeys(inUse(0), inUse(1))
 			return stray(r)
+		}},
+		{"code from under a policy of its own", "never had on the default branch", func(r *repo) string {
+			wrote, side := strayCode(r)
+			return r.forge(wrote, at(side))
+		}},
+		{"code from under a policy from before the fork", "never had on the default branch", func(r *repo) string {
+			r.Push(sim.Files{"policy/more.cue": "package policy"})
+			r.Push(sim.Files{"policy/more.cue": ""})
+			wrote, _ := strayCode(r)
+			return r.forge(wrote)
+		}},
+		{"code from under a policy from after the merge", "never had on the default branch", func(r *repo) string {
+			wrote, _ := strayCode(r)
+			r.Push(sim.Files{"policy/more.cue": "package policy"})
+			return r.forge(wrote)
+		}},
+		{"code from under a policy that only a detour had", "never had on the default branch", func(r *repo) string {
+			fork := r.main()
+			r.Push(sim.Files{"policy/more.cue": "package policy"})
+			side := r.Push(sim.Files{"policy/more.cue": ""})
+			r.Forge.Force(sim.Main, fork)
+			wrote, other := strayCode(r)
+			r.join(r.join(fork, side, nil), other, nil)
+			r.forge(nothing, at(side))
+			return r.forge(wrote)
+		}},
+		{"code that was merged only later", "never had on the default branch", func(r *repo) string {
+			fork := r.main()
+			r.Push(sim.Files{"jobs/more/extra.sh": "other"})
+			wrote := r.wrote()
+			r.join(fork, r.main(), nil)
+			return r.forge(wrote, at(fork))
 		}},
 		{"a message that names an unmerged commit, for its policy to pass as today's", "today's policy does not list", func(r *repo) string {
 			first, old := r.tip(), r.main()
