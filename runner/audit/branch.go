@@ -32,6 +32,8 @@ type branch struct {
 	places map[string]int
 	// detours lists the merges at which the line is not the first parent's.
 	detours []string
+	// bypassed holds, by the place of such a merge, the first parents from the fork up to it.
+	bypassed map[int][]string
 
 	// mu guards the policies, by place and by the hash of their directory.
 	mu       sync.Mutex
@@ -50,7 +52,8 @@ type listing map[string][]string
 
 // openBranch is given the commits that the ledger names, oldest first.
 func openBranch(ctx context.Context, store *git.Store, tip string, named []string) (*branch, error) {
-	b := &branch{store: store, places: map[string]int{}, byPlace: map[int]*cue.Policy{}, policies: map[string]*cue.Policy{}, listings: map[string]listing{}}
+	b := &branch{store: store, places: map[string]int{}, bypassed: map[int][]string{},
+		byPlace: map[int]*cue.Policy{}, policies: map[string]*cue.Policy{}, listings: map[string]listing{}}
 	if err := b.trace(ctx, tip, named); err != nil {
 		return nil, fmt.Errorf("reading the default branch: %w", err)
 	}
@@ -166,9 +169,9 @@ func mayDigestGrants(job *cue.Job) bool {
 	})
 }
 
-// holders returns the files at a place, and those of its decision files that are blob.
-func (b *branch) holders(at int, blob string) (*git.Tree, []string, error) {
-	tree, hash, err := b.dir(b.commits[at], policy.Dir)
+// holders returns the files at a commit, and those of its decision files that are blob.
+func (b *branch) holders(commit, blob string) (*git.Tree, []string, error) {
+	tree, hash, err := b.dir(commit, policy.Dir)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -104,11 +104,11 @@ func (s *step) open(id, name string) (*decision, error) {
 	if d.place, err = s.branch.find(merge.After); err != nil {
 		return nil, err
 	}
-	_, earlier, err := s.branch.holders(before, d.blob)
+	_, earlier, err := s.branch.holders(merge.Before, d.blob)
 	if err != nil {
 		return nil, err
 	}
-	_, later, err := s.branch.holders(d.place, d.blob)
+	_, later, err := s.branch.holders(merge.After, d.blob)
 	if err != nil {
 		return nil, err
 	}
@@ -136,12 +136,15 @@ func samePanel(a, b policy.Panel) bool {
 func (s *step) follow(d *decision, rules *cue.Policy) error {
 	for d.place < s.at {
 		d.place++
-		tree, paths, err := s.branch.holders(d.place, d.blob)
+		if err := s.checkBypassed(d); err != nil {
+			return err
+		}
+		tree, paths, err := s.branch.holders(s.branch.commits[d.place], d.blob)
 		switch {
 		case err != nil:
 			return err
 		case len(paths) == 0:
-			return receipts.Bad("it relies on %s %s, which commit %s removed from the default branch", d.Kind, policy.Short(d.ID), policy.Short(s.branch.commits[d.place]))
+			return d.removedBy(s.branch.commits[d.place])
 		case d.place < s.at:
 			continue
 		}
@@ -157,6 +160,30 @@ func (s *step) follow(d *decision, rules *cue.Policy) error {
 		}
 	}
 	return nil
+}
+
+// checkBypassed keeps a detour from hiding a removal. A run looks for them along
+// first parents, for the decisions that it has honoured.
+func (s *step) checkBypassed(d *decision) error {
+	if !s.admitted[d.ID] {
+		return nil
+	}
+	held := false
+	for _, commit := range s.branch.bypassed[d.place] {
+		_, paths, err := s.branch.holders(commit, d.blob)
+		if err != nil {
+			return err
+		}
+		if held && len(paths) == 0 {
+			return d.removedBy(commit)
+		}
+		held = len(paths) > 0
+	}
+	return nil
+}
+
+func (d *decision) removedBy(commit string) error {
+	return receipts.Bad("it relies on %s %s, which commit %s removed from the default branch", d.Kind, policy.Short(d.ID), policy.Short(commit))
 }
 
 // checkJoined makes sure that a grant extends its jobs' windows, which then bound later ones.

@@ -56,6 +56,7 @@ func (b *branch) admitDetour(from, to int, stretch []string) error {
 		}
 	}
 	b.detours = append(b.detours, b.commits[to])
+	b.bypassed[to] = stretch
 	return nil
 }
 

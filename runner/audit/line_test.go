@@ -3,6 +3,7 @@ package audit_test
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 	"testing"
@@ -146,6 +147,17 @@ func TestDetoursThatFail(t *testing.T) {
 			wrote := r.wrote()
 			r.join(fork, r.main(), nil)
 			return r.forge(wrote, at(fork))
+		}},
+		{"a way round the commit that deleted a grant", "removed from the default branch", func(r *repo) string {
+			e := r.granted("send", 0)
+			side := r.child(r.main(), "", notes("side"))
+			path := policy.Path(e.Authority.Grant)
+			data, err := fs.ReadFile(r.Open().Tree, path)
+			check(r.t, err)
+			r.Push(sim.Files{path: ""})
+			r.join(r.Push(sim.Files{path: string(data)}), side, nil)
+			r.forge(nothing, at(side))
+			return r.forge(r.again(e, nil))
 		}},
 		{"a message that names an unmerged commit, for its policy to pass as today's", "today's policy does not list", func(r *repo) string {
 			first, old := r.tip(), r.main()
