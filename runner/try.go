@@ -156,6 +156,8 @@ func hintStandIns(job *cue.Job, mapped []sandbox.Destination, refused []receipts
 			address := r.Address
 			if !strings.Contains(address, ":") { // A name that did not resolve has no port.
 				address += pattern[strings.LastIndex(pattern, ":"):]
+			} else if pattern == strings.Replace(address, "localhost:", "127.0.0.1:", 1) { // The sandbox cannot tell them apart.
+				address = pattern
 			}
 			if sandbox.Matches(pattern, address) && !slices.ContainsFunc(mapped, func(d sandbox.Destination) bool { return d.Address == address }) {
 				refused[i].Hint = fmt.Sprintf("a trial has no network, but --map %s=127.0.0.1:PORT gives it a stand-in", address)
