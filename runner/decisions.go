@@ -181,15 +181,15 @@ func (w *World) gatherEvidence(ctx context.Context) (err error) {
 	screening.SetLimit(runtime.GOMAXPROCS(0))
 	for i, d := range w.decisions.all {
 		screening.Go(func() error {
-			switch known := state.Decisions[d.ID]; {
-			case d.Evidence != nil || d.Doubt != "" || known != nil && known.Applied || gate.Screen(d.Signed) != nil:
-			case known != nil && known.Honoured:
+			known := state.Decisions[d.ID]
+			wanted := d.Evidence == nil && d.Doubt == "" && (known == nil || !known.Applied) && gate.Screen(d.Signed) == nil
+			if wanted && known != nil && known.Honoured {
 				record, err := w.Ledger.Record(d.ID)
 				if err != nil {
 					return err
 				}
 				d.Evidence = &record.Evidence
-			default:
+			} else if wanted {
 				unproven[i] = d.Kind != policy.Grant || slices.ContainsFunc(d.Jobs, func(s policy.Scope) bool { return s.Digest == w.Code.Digest(s.Name) })
 			}
 			return nil
