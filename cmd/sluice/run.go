@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
+	"os/signal"
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +32,9 @@ func newRunCmd(env *env) *cobra.Command {
 		Example:           "  sluice run\n  sluice run send-digest\n  sluice run --shard 2/4",
 		ValidArgsFunction: env.completeJobs,
 		RunE: func(cmd *cobra.Command, jobs []string) error {
+			// A reader that leaves, as head does, must not kill a run between a claim and its receipt.
+			// Ignoring the signal instead would pass that on to the jobs.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			repo, err := env.repo()
 			if err != nil {
 				return err
