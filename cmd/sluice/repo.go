@@ -5,10 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-ci/sluice/cue"
@@ -21,7 +24,7 @@ import (
 )
 
 var errNoRemote = errors.New("this directory has no remote named origin, and Actions' variables name no repository\n" +
-	"hint: run this in a clone of the config repo; `sluice check`, `plan` and `try` work without a remote")
+	"hint: run this in a clone of the config repo, with policy/ and jobs/ at its root; `sluice check`, `plan` and `try` work without a remote")
 
 // A repo is the directory that a command runs in, and where it is hosted.
 type repo struct {
@@ -43,7 +46,7 @@ func (e *env) repo() (*repo, error) {
 	case err != nil:
 		return nil, err
 	// A config repo inside some other repository, as an example is, is a plain directory.
-	case r.root == "" || !strings.HasPrefix(r.root, checkout.Root()+string(filepath.Separator)):
+	case !nested(checkout.Root(), r.root):
 		r.root, r.checkout = checkout.Root(), checkout
 	}
 	r.root = cmp.Or(r.root, dir)
@@ -63,6 +66,19 @@ func configRoot(dir string) string {
 			return ""
 		}
 	}
+}
+
+// nested reports whether dir is a config repo of its own below a checkout's
+// root. The name of a directory is not enough: any project may have docs/jobs/.
+func nested(root, dir string) bool {
+	rel, below := strings.CutPrefix(dir, root+string(filepath.Separator))
+	if !below || rel == "jobs" || rel == "lib" { // These two may hold CUE in a directory named policy.
+		return false
+	}
+	found := errors.New("found")
+	return slices.ContainsFunc([]string{"policy/*.cue", "jobs/*/*.cue"}, func(pattern string) bool {
+		return errors.Is(doublestar.GlobWalk(os.DirFS(dir), pattern, func(string, fs.DirEntry) error { return found }), found)
+	})
 }
 
 func (r *repo) workTree() (*git.WorkTree, error) {

@@ -11,7 +11,7 @@ import (
 )
 
 var errNoForge = errors.New("this directory has no remote named origin on a forge\n" +
-	"hint: create the repository on GitHub or Gitea, `git remote add origin URL`, and run `sluice init` again")
+	"hint: create the repository on GitHub or Gitea with policy/ and jobs/ at its root, `git remote add origin URL`, and run `sluice init` again")
 
 // site reads the repository's place on its forge.
 func (r *repo) site(ctx context.Context) (*setup.Site, error) {
