@@ -178,6 +178,9 @@ func TestOneBrokenDirectoryLeavesTheOthers(t *testing.T) {
 	}{
 		{repo("jobs/d/job.cue", "jobs: bad: {run: [\"x\"]\n"), "bad", "jobs/d/job.cue:1"},
 		{repo("jobs/d/job.cue", "}{"), "d", "correct the syntax"},
+		{repo("jobs/d/job.cue", "package jobs\n\njobs: send-digest: run: [\"x\"]"), "d", `write "send-digest"`},
+		{repo("jobs/d/job.cue", "jobs: bad: {\n\toutputs: {mail.txt: {}}\n}"), "bad", `write "mail.txt"`},
+		{repo("jobs/d/job.cue", `jobs: bad: {run: ["host.name: x" 1]}`), "bad", "correct the syntax"},
 		{repo("jobs/d/job.cue", ""), "d", "jobs is missing"},
 		{repo("jobs/d/job.cue", `job: bad: run: ["x"]`), "d", `did you mean "jobs"`},
 		{repo("jobs/d/job.cue", job+"\nquorum: 1"), "bad", "quorum: unknown field"},

@@ -29,6 +29,19 @@ func loneReturn(data []byte) int {
 	return 0
 }
 
+// unquotedName returns the name, such as my-job or mail.txt, whose colon a
+// syntax error is at. CUE takes it for an expression and asks for a comma.
+func unquotedName(data []byte, offset int) string {
+	if offset < 0 || offset >= len(data) || data[offset] != ':' {
+		return ""
+	}
+	before := bytes.TrimRightFunc(data[:offset], func(r rune) bool { return r == '-' || r == '.' || isWordChar(r) })
+	if name := data[len(before):offset]; bytes.ContainsAny(name, "-.") {
+		return string(name)
+	}
+	return ""
+}
+
 func (s *source) size() int {
 	size := 0
 	for _, f := range s.Files {
@@ -54,6 +67,8 @@ func (s *source) parse() ([]*ast.File, Problems) {
 			p := s.problem(cueerrors.Errors(err)[0], "correct the syntax here or just before")
 			if bytes.IndexByte(f.Text, 0) >= 0 || strings.Contains(p.Cause, "UTF-8") {
 				p.Cause, p.Next = "the file is not UTF-8 text", "save it as UTF-8"
+			} else if name := unquotedName(f.Text, cueerrors.Errors(err)[0].Position().Offset()); name != "" {
+				p.Cause, p.Next = "a name with - or . in it needs double quotes", "write "+quote(name)
 			}
 			problems = append(problems, p)
 		} else if bytes.IndexByte(f.Text, '@') >= 0 {
