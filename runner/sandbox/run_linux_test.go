@@ -51,6 +51,11 @@ func TestFaults(t *testing.T) {
 		must(t, err)
 		contains(t, result.Fault, program, want)
 	}
+	for program, want := range map[string]string{"sh job.sh": "not passed through a shell", "job.sh": "put ./ before it", "jobs/a/job.sh": "its own directory"} {
+		result, err := s.Run(context.Background(), Spec{Argv: []string{program}, Dir: "jobs/a", Work: Files{"jobs/a/job.sh": {Executable: true}}})
+		must(t, err)
+		contains(t, result.Fault, program, want)
+	}
 	small := Limits{Memory: 32 << 20, Processes: 8}
 	for script, want := range map[string]string{
 		`kill -TERM $$; sleep 100`:                             "died of SIGTERM",

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,7 +44,7 @@ func (j *job) supervise(ctx context.Context, spec Spec) (exitCode int, fault str
 	status := unix.WaitStatus(n.value)
 	switch {
 	case n.kind == noticeNotExecuted:
-		return exitNotExecuted, notExecuted(spec.Argv[0], n)
+		return exitNotExecuted, notExecuted(spec, n)
 	case err != nil && stopped != nil:
 		return exitKilled, stopped.Error()
 	case err != nil:
@@ -146,12 +147,20 @@ func sum(data []byte, names ...string) (total int64) {
 	return total
 }
 
-func notExecuted(program string, n notice) string {
-	errno := unix.Errno(n.value)
+func notExecuted(spec Spec, n notice) string {
+	program, errno := spec.Argv[0], unix.Errno(n.value)
+	_, beside := spec.Work[path.Join(spec.Dir, program)]
+	_, fromRoot := spec.Work[path.Clean(program)]
 	cause := errno.Error()
 	switch {
 	case n.text[0] != 0:
 		cause = n.err().Error()
+	case errno == unix.ENOENT && !beside && strings.Contains(program, " "):
+		cause = `run is not passed through a shell; make each word an item of its own, as in ["sh", "job.sh"]`
+	case errno == unix.ENOENT && !beside && fromRoot:
+		cause = "a job starts in its own directory, not at the repository's root; give the path from there"
+	case errno == unix.ENOENT && beside && !strings.Contains(program, "/"):
+		cause = "a bare name is looked up on PATH; put ./ before it, or its interpreter first in run"
 	case errno == unix.ENOENT && !strings.Contains(program, "/"):
 		cause = "it is not on the sandbox's PATH; install it, or add its directory to PATH and to the policy's toolPaths"
 	case errno == unix.ENOENT:
