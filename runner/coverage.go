@@ -139,19 +139,22 @@ func (p *planner) runsInside(job *cue.Job, d *policy.Decision) (inside, warning 
 	return inside, warning
 }
 
-// suggest returns the command that would cover a run at that time.
+// suggest returns the command that would cover a run at that time, on otherwise the same terms.
 func (p *planner) suggest(job *cue.Job, d *policy.Decision, at time.Time) string {
-	ttl := (at.Add(cronSlack).Sub(p.gate.Now) + time.Hour).Truncate(time.Hour)
-	command := fmt.Sprintf("To cover it: sluice approve %s --ttl %s", job.Name, cue.FormatDuration(ttl))
-	if scope := d.Jobs[slices.IndexFunc(d.Jobs, func(s policy.Scope) bool { return s.Name == job.Name })]; scope.Graduated {
+	command := "sluice approve " + job.Name
+	scope := d.Jobs[slices.IndexFunc(d.Jobs, func(s policy.Scope) bool { return s.Name == job.Name })]
+	if scope.Graduated {
 		command += " --graduate"
 	}
-	switch longest := policy.Ceiling(p.gate.Policy, job, d.Uses, true); {
-	case ttl <= policy.Ceiling(p.gate.Policy, job, d.Uses, false):
-		return command
-	case ttl <= longest:
-		return command + " --long"
-	default:
-		return fmt.Sprintf("No grant lasts that long; after %s, run: sluice approve %s --long", policy.Stamp(at.Add(cronSlack-longest)), job.Name)
+	if d.Uses > 0 && (scope.Graduated || !policy.SingleUse(job)) {
+		command += fmt.Sprintf(" --uses %d", d.Uses)
 	}
+	ttl := (at.Add(cronSlack).Sub(p.gate.Now) + time.Hour).Truncate(time.Hour)
+	if longest := policy.Ceiling(p.gate.Policy, job, d.Uses, true); ttl > longest {
+		return fmt.Sprintf("No grant lasts that long; after %s, run: %s --long", policy.Stamp(at.Add(cronSlack-longest)), command)
+	}
+	if command += " --ttl " + cue.FormatDuration(ttl); ttl > policy.Ceiling(p.gate.Policy, job, d.Uses, false) {
+		command += " --long"
+	}
+	return "To cover it: " + command
 }
