@@ -151,8 +151,7 @@ func (p *planner) step(job *cue.Job) *Step {
 	s := &Step{Name: job.Name, Digest: p.code.Digest(job.Name), Action: ActionRun, job: job}
 	p.steps[job.Name] = s
 	if len(job.Problems) > 0 {
-		first := job.Problems[0]
-		s.hold(Invalid, fmt.Sprintf("%s: %s", first.Position, first.Cause), "sluice check")
+		s.hold(Invalid, invalidCause(job), "sluice check")
 		s.blocks = job.Name + " is invalid"
 		return s
 	}
@@ -164,6 +163,11 @@ func (p *planner) step(job *cue.Job) *Step {
 	p.decide(s, up)
 	s.blocks = cmp.Or(up.blocked, p.blocks(s))
 	return s
+}
+
+// invalidCause gives the place too, since the mistake may be in another job of the directory.
+func invalidCause(job *cue.Job) string {
+	return fmt.Sprintf("%s: %s", job.Problems[0].Position, job.Problems[0].Cause)
 }
 
 func (p *planner) decide(s *Step, up upstream) {

@@ -85,7 +85,7 @@ func (w *World) Try(ctx context.Context, trial Trial) ([]receipts.Entry, map[str
 func (w *World) excuse(job *cue.Job, target bool, blocked map[string]string) receipts.Entry {
 	e := receipts.Entry{Name: job.Name, Digest: w.Code.Digest(job.Name), Status: receipts.Skipped}
 	if len(job.Problems) > 0 {
-		e.Reason, e.Cause = Invalid, job.Problems[0].Cause
+		e.Reason, e.Cause = Invalid, invalidCause(job)
 		return e
 	}
 	if len(job.Run) == 0 {
