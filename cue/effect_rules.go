@@ -53,7 +53,9 @@ func (r *report) effect(v *value) *Effect {
 
 func (r *report) secretName(v *value) {
 	name := strings.ToUpper(v.text())
-	if setByRunner(name) || name == "GH_TOKEN" || strings.HasPrefix(name, "GITHUB_") || strings.HasPrefix(name, "ACTIONS_") {
+	// Gitea and Forgejo give the workflow's own token these names too.
+	forgeToken := name == "GH_TOKEN" || name == "GITEA_TOKEN" || name == "FORGEJO_TOKEN"
+	if setByRunner(name) || forgeToken || strings.HasPrefix(name, "GITHUB_") || strings.HasPrefix(name, "ACTIONS_") {
 		r.add(v, quote(v.Text)+" is reserved for Sluice and the CI system", "store a secret of its own under another name")
 	}
 }

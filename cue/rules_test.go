@@ -204,6 +204,8 @@ func TestPolicyRules(t *testing.T) {
 		secret("github_token"):                                 "reserved",
 		secret("SLUICE_RUNNER_KEY"):                            "reserved",
 		secret("ACTIONS_RUNTIME_TOKEN"):                        "reserved",
+		secret("GITEA_TOKEN"):                                  "reserved",
+		secret("FORGEJO_TOKEN"):                                "reserved",
 		secret("PATH"):                                         "reserved",
 		`notify: [{secret: "GH_TOKEN"}]`:                       "reserved",
 		`notify: ["slack"]`:                                    "service URL",

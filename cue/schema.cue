@@ -183,7 +183,7 @@ package schema
 	kind!: "sends_email" | "creates_issue" | "writes_db" | "external_api" | "modifies_file" | "publishes" | "moves_money" | "deletes_data"
 	// The `host:port` pairs that it reaches. `*.example.com:443` matches subdomains; `*:443` is only for a job that holds no secret.
 	hosts?: [...string]
-	// The secrets that it holds. Never `SLUICE_*`, `GITHUB_*`, `ACTIONS_*`, `GH_TOKEN` or a variable that every job is given.
+	// The secrets that it holds. Never `SLUICE_*`, `GITHUB_*`, `ACTIONS_*`, `GH_TOKEN`, `GITEA_TOKEN`, `FORGEJO_TOKEN` or a variable that every job is given.
 	secrets?: [...#Variable]
 	// Whether it can be undone.
 	reversible?: bool @default(false)
