@@ -44,10 +44,12 @@ func Prose(s string) string {
 	s = strings.TrimSpace(Line(s))
 	var b strings.Builder
 	for i, r := range s {
+		follows := func(word string) bool { return strings.EqualFold(s[max(i-len(word), 0):i], word) }
 		switch {
 		case r == '<':
 			b.WriteString("&lt;")
-		case r == '@' || r == '#' || r == '!' || r == ':' && strings.HasPrefix(s[i:], "://") || r == '.' && strings.HasSuffix(strings.ToLower(s[max(i-3, 0):i]), "www"):
+		case r == '@' || r == '#' || r == '!' || r == ':' && strings.HasPrefix(s[i:], "://"),
+			r == '.' && follows("www"), r == '-' && follows("gh") && strings.IndexAny(s[i:min(i+2, len(s))], "0123456789") == 1:
 			b.WriteString(`\` + string(r) + joiner)
 		case strings.ContainsRune("\\`*_[]>|~&$", r) || i == 0 && strings.ContainsRune("-+=", r):
 			b.WriteString(`\` + string(r))

@@ -15,6 +15,7 @@ func TestEscapers(t *testing.T) {
 		{Code("a `b` | c"), "`` a `b` ∣ c ``"},
 		{Block("", "```\n# x"), "````\n```\n# x\n````\n"},
 		{strings.ReplaceAll(Prose("@team <b> [x](https://y) #1 www.z"), "\u2060", "^"), `\@^team &lt;b\> \[x\](https\:^//y) \#^1 www\.^z`},
+		{strings.ReplaceAll(Prose("GH-1 high-level gh-"), "\u2060", "^"), `GH\-^1 high-level gh-`},
 		{Clip("héllo", 5), "h…"},
 		{Nearest("mial", []string{"mail", "mall-feed"}), "mail"},
 		{Nearest("zzz", []string{"mail"}), ""},
