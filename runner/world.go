@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -117,12 +118,22 @@ func (w *World) refresh(ctx context.Context) error {
 	if err = cmp.Or(repo(), err); err != nil {
 		return err
 	}
+	w.dropLifted(ctx)
 	if w.unsure = ""; w.stopsUnread {
 		w.unsure = "the halt switch cannot be read, which counts as on: " + text.Clip(stopsErr.Error(), 300)
 	} else if w.Forge != nil && !w.Repo.HasIssues {
 		w.unsure = "the halt switch cannot be read, which counts as on: the repository has issues turned off"
 	}
 	return w.Use(ctx, w.Code)
+}
+
+// dropLifted drops the stops that a resolve has ended and the ledger has since
+// forgotten. A listing can lag, or be older than the ledger that was read beside it.
+func (w *World) dropLifted(ctx context.Context) {
+	inForce := w.Ledger.State().Stops
+	w.stops = slices.DeleteFunc(w.stops, func(s stop.Stop) bool {
+		return !slices.ContainsFunc(inForce, func(kept receipts.Stop) bool { return kept.Issue == s.Issue }) && stop.Lifted(ctx, w.Forge, s.Issue)
+	})
 }
 
 func (w *World) readRepo(ctx context.Context) (err error) {

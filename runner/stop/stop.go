@@ -73,10 +73,19 @@ func Read(ctx context.Context, issues forge.Issues) ([]Stop, error) {
 // liftedTitle tells an issue that a resolve has ended from one that was merely closed.
 const liftedTitle = "Lifted: "
 
+func marked(issue forge.Issue) bool { return strings.HasPrefix(issue.Title, liftedTitle) }
+
+// Lifted asks by number whether a stop was lifted and its issue closed, which a
+// listing may not show yet. What cannot be read was not.
+func Lifted(ctx context.Context, issues forge.Issues, number int) bool {
+	issue, err := issues.Issue(ctx, number)
+	return err == nil && !issue.Open && marked(issue)
+}
+
 // MarkLifted notes on an issue that a resolve has ended its stop.
 func MarkLifted(ctx context.Context, issues forge.Issues, number int) error {
 	issue, err := issues.Issue(ctx, number)
-	if err != nil || strings.HasPrefix(issue.Title, liftedTitle) {
+	if err != nil || marked(issue) {
 		return err
 	}
 	return issues.EditIssue(ctx, number, liftedTitle+issue.Title, issue.Body)
@@ -86,7 +95,7 @@ func MarkLifted(ctx context.Context, issues forge.Issues, number int) error {
 func ReadClosed(ctx context.Context, issues forge.Issues) ([]Stop, error) {
 	return read(ctx, func(ctx context.Context, label string) ([]forge.Issue, error) {
 		closed, err := issues.ClosedIssues(ctx, label)
-		return slices.DeleteFunc(closed, func(i forge.Issue) bool { return strings.HasPrefix(i.Title, liftedTitle) }), err
+		return slices.DeleteFunc(closed, marked), err
 	})
 }
 

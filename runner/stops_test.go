@@ -1,0 +1,53 @@
+package runner_test
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/sluice-ci/sluice/internal/forge"
+	"github.com/sluice-ci/sluice/internal/sim"
+	"github.com/sluice-ci/sluice/runner"
+	"github.com/sluice-ci/sluice/runner/stop"
+)
+
+// staleListing lists issues as they once were.
+type staleListing struct {
+	forge.Client
+	issues []forge.Issue
+}
+
+func (l staleListing) OpenIssues(_ context.Context, label string) ([]forge.Issue, error) {
+	return slices.DeleteFunc(slices.Clone(l.issues), func(i forge.Issue) bool { return !i.Open || !i.HasLabel(label) }), nil
+}
+
+func (s scene) runListing(issues []forge.Issue, names ...string) *runner.Summary {
+	s.t.Helper()
+	p := s.Process(names...)
+	src := p.Source()
+	src.Forge = staleListing{src.Forge, issues}
+	summary, err := runner.Run(s.t.Context(), src, p.Options)
+	s.must(err)
+	return summary
+}
+
+func TestAStaleListingBringsBackNoLiftedStop(t *testing.T) {
+	for kind, held := range map[stop.Kind]string{stop.Halt: "skipped halted", stop.Deny: "skipped denied"} {
+		playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+			s.grant(runner.Approval{}, "send")
+			issue := s.Stop(stop.Stop{Kind: kind, Job: "send"})
+			stale := s.Forge.Issues()
+
+			// Closing it lifts nothing, even as the run reads it.
+			s.must(s.Forge.As(sim.Ada).SetIssueOpen(t.Context(), issue, false))
+			s.expect(s.runListing(stale, "send"), "send", held)
+
+			s.Resolve("send", "", "")
+			s.Run()
+			s.expect(s.runListing(stale, "send"), "send", "completed")
+
+			s.must(s.Forge.As(sim.Ada).SetIssueOpen(t.Context(), issue, true))
+			s.expect(s.Run("send"), "send", held)
+		})
+	}
+}
