@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/sluice-ci/sluice/cue"
+	"github.com/sluice-ci/sluice/internal/forge"
 	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/keys"
 	"github.com/sluice-ci/sluice/internal/render"
@@ -208,7 +209,9 @@ func (r *run) closeStops(ctx context.Context) {
 		if err == nil {
 			err = r.Forge.SetIssueOpen(ctx, issue, false)
 		}
-		if err != nil {
+		// A forge may say "not found" of an issue that it will not let us change.
+		listed := r.stopsUnread || slices.ContainsFunc(r.stops, func(s stop.Stop) bool { return s.Issue == issue })
+		if deleted := errors.Is(err, forge.ErrNotFound) && !listed; err != nil && !deleted {
 			r.Watch.Warn(fmt.Sprintf("issue #%d has had its effect, and could not be closed: %v", issue, err))
 			continue
 		}

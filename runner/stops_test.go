@@ -39,15 +39,39 @@ func TestAStaleListingBringsBackNoLiftedStop(t *testing.T) {
 			stale := s.Forge.Issues()
 
 			// Closing it lifts nothing, even as the run reads it.
-			s.must(s.Forge.As(sim.Ada).SetIssueOpen(t.Context(), issue, false))
+			s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, false))
 			s.expect(s.runListing(stale, "send"), "send", held)
 
 			s.Resolve("send", "", "")
 			s.Run()
 			s.expect(s.runListing(stale, "send"), "send", "completed")
 
-			s.must(s.Forge.As(sim.Ada).SetIssueOpen(t.Context(), issue, true))
+			s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, true))
 			s.expect(s.Run("send"), "send", held)
 		})
 	}
+}
+
+func TestALiftedHaltWhoseIssueWasDeletedIsForgotten(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		s.grant(runner.Approval{}, "send")
+		issue := s.Stop(stop.Stop{Kind: stop.Halt})
+		s.Resolve("", "", "")
+		warnings := func() []string {
+			p := s.Process()
+			p.Intercept = failingCall("Issue", forge.ErrNotFound)
+			_, err := p.Run(s.t.Context())
+			s.must(err)
+			return p.Warnings
+		}
+		// While it is listed, "not found" is a refusal, and forgetting it would halt anew.
+		if got := warnings(); len(got) != 1 {
+			t.Errorf("warnings: %q", got)
+		}
+		s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, false))
+		if got := warnings(); len(got) != 0 {
+			t.Errorf("warnings: %q", got)
+		}
+		s.expect(s.Run("send"), "send", "completed")
+	})
 }
