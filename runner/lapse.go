@@ -20,7 +20,8 @@ func (d *decisions) indexReliances(grant string, scope policy.Scope) {
 // has left something behind. Changing the code back would not undo that: outputs
 // live on in previous/ and in the jobs between, and a job's marks decide its slot.
 func (o *outcome) lapse(tx *receipts.Tx) {
-	left := (len(o.outputs) > 0 || o.handoff != nil) && o.job.Autonomy != cue.Supervised
+	// A person reviews a supervised job's outputs, but its handoff goes straight to the judge.
+	left := len(o.outputs) > 0 && o.job.Autonomy != cue.Supervised || o.handoff != nil
 	for _, r := range o.reliances {
 		own := r.job == o.job.Name
 		if r.digest != o.entry.Digest && tx.Decisions[r.grant] != nil && (own && o.entry.Authority == nil || !own && left) {

@@ -55,3 +55,15 @@ func TestCodeThatIsChangedBackBeforeItRunsKeepsItsGrant(t *testing.T) {
 		s.expect(s.Run("send"), "send", "completed")
 	})
 }
+
+func TestAJudgeIsNotGivenWhatOtherCodeAsked(t *testing.T) {
+	const ask = `ask: answer: schema: string`
+	for _, other := range []string{`env: UNREVIEWED: "1"`, `autonomy: "supervised"`} {
+		playScene(t, []string{ask, `judge: judges: "ask", effects: ["mail"]`}, func(s scene) {
+			s.Scripts["ask"] = handsOff("anything")
+			s.grant(runner.Approval{}, "judge")
+			s.detour(ask, ask+", "+other, "ask")
+			s.expect(s.Run(), "judge", "skipped unapproved: ask has since run as other code")
+		})
+	}
+}

@@ -18,7 +18,6 @@ import (
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner"
-	"github.com/sluice-ci/sluice/runner/sandbox"
 )
 
 // A watched repository has a mail effect, and a webhook as its notify target.
@@ -382,10 +381,7 @@ func TestACodeChangeEndsGraduation(t *testing.T) {
 
 func TestAHandoffIsToldAndIsNoFailure(t *testing.T) {
 	w := watch(t, "", `jobs: ask: {run: ["x"], fresh: "1d"}`)
-	w.Scripts["ask"] = func(context.Context, *sim.Start) sandbox.Result {
-		return sandbox.Result{OutDir: "/out", Out: sandbox.Files{"list": {Data: []byte("a b")}},
-			Report: &sandbox.File{Data: []byte(`{"status": "skipped", "needs_llm": {"task": "Pick one", "context_path": "list"}}`)}}
-	}
+	w.Scripts["ask"] = handsOff("a b")
 	if e := sim.Entry(w.Run(), "ask"); e.Status != receipts.Delegated {
 		t.Fatalf("%+v", e)
 	}

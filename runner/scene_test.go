@@ -131,3 +131,11 @@ func takes(d time.Duration) sim.Script {
 		return sim.Succeed(ctx, start)
 	}
 }
+
+// handsOff is a job that asks for judgment on question.
+func handsOff(question string) sim.Script {
+	return func(context.Context, *sim.Start) sandbox.Result {
+		return sandbox.Result{OutDir: "/out", Out: sandbox.Files{"list": {Data: []byte(question)}},
+			Report: &sandbox.File{Data: []byte(`{"status": "skipped", "needs_llm": {"task": "Pick one", "context_path": "list"}}`)}}
+	}
+}
