@@ -86,7 +86,7 @@ type Result struct {
 	// the commit that published it.
 	Digest   string `json:"digest,omitempty"`
 	Sequence int64  `json:"sequence,omitzero"`
-	// Answers is the handoff that a judge's result is for.
+	// Answers is the handoff that an answer, or a judge's result, is for.
 	Answers string `json:"answers,omitempty"`
 	// Earlier keeps, beside an answer, the job's own last outputs for its next run.
 	Earlier map[string]Output `json:"earlier,omitempty"`

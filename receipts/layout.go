@@ -132,6 +132,7 @@ func (s *State) eachOutput(visit func(path string, o Output) Output) {
 		}
 		if j.Pending != nil {
 			all("review/"+name, j.Pending.Outputs)
+			all("review/"+name+"/.earlier", j.Pending.Earlier)
 		}
 		if j.Proposal != nil {
 			all("proposals/"+name, j.Proposal.Files)

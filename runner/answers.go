@@ -19,6 +19,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/policy"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/code"
 )
 
 // MaxAnswer bounds an answer, in bytes.
@@ -49,7 +50,8 @@ func CheckAnswer(ctx context.Context, schema cue.Schema, name string, data []byt
 
 // An answerFile is one under answers/ at the default branch's tip.
 type answerFile struct {
-	job, request, path, blob string
+	job                 *cue.Job
+	request, path, blob string
 	// The rest is set only where it names the open request.
 	output  receipts.Output
 	invalid string
@@ -95,7 +97,7 @@ func (w *World) readAnswersTo(ctx context.Context, tree *git.Tree, job *cue.Job,
 	}
 	open := w.openRequest(job.Name)
 	for _, e := range entries {
-		a := answerFile{job: job.Name, request: request(e), path: path.Join(dir, e.Name())}
+		a := answerFile{job: job, request: request(e), path: path.Join(dir, e.Name())}
 		if a.request == "" || a.request == "readme" || !utf8.ValidString(a.path) {
 			continue
 		}
@@ -179,22 +181,24 @@ func (w *World) firstWith(ctx context.Context, tip string, a answerFile) (first 
 func (w *World) recordAnswers(tx *receipts.Tx) {
 	now, files := w.Clock.Now(), map[string]map[string]receipts.AnswerFile{}
 	for _, a := range w.answers {
-		known, seen := tx.Job(a.job).AnswerFiles[a.path]
+		known, seen := tx.Job(a.job.Name).AnswerFiles[a.path]
 		file := receipts.AnswerFile{Blob: a.blob}
 		switch a.by.At = now; {
 		case a.output.Blob != "" && answer(tx, a.job, a.request, a.output, a.by):
 		case a.invalid != "":
 			file.Refused = "an answer is invalid: " + a.invalid
+		case a.output.Blob != "" && wasDenied(tx.Job(a.job.Name), answerOutputs(a.output)):
+			file.Refused = a.path + " is an answer that was denied"
 		case seen && known == file:
 		default:
-			file.Refused = untimely(tx.Job(a.job), a)
+			file.Refused = untimely(tx.Job(a.job.Name), a)
 		}
 		if file.Refused != "" && file != known {
-			tx.Note(receipts.Event{Kind: "answer-refused", At: now, Job: a.job, Detail: file.Refused})
+			tx.Note(receipts.Event{Kind: "answer-refused", At: now, Job: a.job.Name, Detail: file.Refused})
 		}
-		ofJob := files[a.job]
+		ofJob := files[a.job.Name]
 		put(&ofJob, a.path, file)
-		files[a.job] = ofJob
+		files[a.job.Name] = ofJob
 	}
 	w.refusedAnswers = nil
 	for _, job := range w.Code.Jobs {
@@ -204,7 +208,7 @@ func (w *World) recordAnswers(tx *receipts.Tx) {
 		if causes := RefusedAnswers(tx.Job(job.Name)); len(causes) > 0 {
 			put(&w.refusedAnswers, job.Name, "; "+causes[0])
 		}
-		adoptJudgement(tx, job, now)
+		adoptJudgement(tx, w.Code, job, now)
 	}
 }
 
@@ -230,37 +234,49 @@ func RefusedAnswers(state *receipts.Job) (causes []string) {
 }
 
 // adoptJudgement takes a judge's result as the answer to the request that it was given.
-func adoptJudgement(tx *receipts.Tx, judge *cue.Job, now time.Time) {
-	if judge.Judges == "" {
+func adoptJudgement(tx *receipts.Tx, set *code.Set, judge *cue.Job, now time.Time) {
+	// Whether an invalid job is supervised is not known.
+	judged := set.Job(judge.Judges)
+	if judged == nil || len(judged.Problems) > 0 {
 		return
 	}
 	if r := tx.Job(judge.Name).Result; r != nil {
 		if output, ok := r.Outputs[cue.AnswerOutput]; ok {
-			answer(tx, judge.Judges, r.Answers, output, receipts.Event{At: now, By: "job " + judge.Name})
+			answer(tx, judged, r.Answers, output, receipts.Event{At: now, By: "job " + judge.Name})
 		}
 	}
 }
 
-// answer publishes an answer as job's result, and reports whether that request was still open.
-func answer(tx *receipts.Tx, job, request string, output receipts.Output, event receipts.Event) bool {
-	state := tx.Job(job)
-	if state.Handoff == nil || state.Handoff.ID != request {
+func answerOutputs(output receipts.Output) map[string]receipts.Output {
+	return map[string]receipts.Output{cue.AnswerOutput: output}
+}
+
+// answer makes an answer job's result, or offers it for review, and reports
+// whether that request was still open to it.
+func answer(tx *receipts.Tx, job *cue.Job, request string, output receipts.Output, event receipts.Event) bool {
+	state, outputs := tx.Job(job.Name), answerOutputs(output)
+	if state.Handoff == nil || state.Handoff.ID != request || wasDenied(state, outputs) {
 		return false
 	}
-	result := newResult(job, "answer:"+request, map[string]receipts.Output{cue.AnswerOutput: output}, event.At)
+	result := newResult(job.Name, "answer:"+request, outputs, event.At)
 	if last := state.Result; last != nil {
 		result.Earlier = maps.Clone(last.Outputs)
 		if _, wasAnswer := last.Outputs[cue.AnswerOutput]; wasAnswer {
-			result.Earlier = last.Earlier
+			result.Earlier = maps.Clone(last.Earlier)
 		}
 	}
-	state.Handoff, state.Answered, state.Result = nil, request, result
-	event.Kind, event.Job, event.Request = "answer", job, request
+	state.Handoff, state.Answered, result.Answers = nil, request, request
+	if job.Autonomy == cue.Supervised {
+		state.Pending = result
+	} else {
+		state.Result = result
+	}
+	event.Kind, event.Job, event.Request = "answer", job.Name, request
 	tx.Note(event)
 	return true
 }
 
 // hasAnswer reports whether a job's result is the answer to request.
 func hasAnswer(state *receipts.Job, request string) bool {
-	return state.Answered == request && state.Result.Hashes()[cue.AnswerOutput] != ""
+	return state.Result != nil && state.Result.Answers == request
 }

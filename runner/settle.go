@@ -92,12 +92,17 @@ func (o *outcome) publish(tx *receipts.Tx, state *receipts.Job, entry *receipts.
 	case o.job.Autonomy != cue.Supervised:
 		result.Digest, result.Sequence = entry.Digest, tx.Sequence+1
 		release(state, result)
-		adoptJudgement(tx, o.job, entry.EndedAt)
-	case len(result.Outputs) > 0 && slices.Contains(state.DeniedBytes, policy.Fingerprint(result.Hashes())):
+		adoptJudgement(tx, o.code, o.job, entry.EndedAt)
+	case wasDenied(state, result.Outputs):
 		entry.Status, entry.Reason, entry.Cause = receipts.Skipped, policy.Denied, "it left the same bytes as a result that was denied"
 	default:
 		entry.Status, state.Pending = receipts.Gated, result
 	}
+}
+
+// wasDenied reports whether a person has denied a result with those very outputs.
+func wasDenied(state *receipts.Job, outputs map[string]receipts.Output) bool {
+	return len(outputs) > 0 && slices.Contains(state.DeniedBytes, policy.Fingerprint((&receipts.Result{Outputs: outputs}).Hashes()))
 }
 
 // queue opens a handoff, unless that very request is open or answered.

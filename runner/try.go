@@ -69,9 +69,14 @@ func (w *World) Try(ctx context.Context, trial Trial) ([]receipts.Entry, map[str
 			hintStandIns(job, allow, entry.Refused)
 			trial.Watch.Ended(entry)
 			// The author stands in for the reviewer.
-			if state := p.state.Job(job.Name); state.Pending != nil {
-				release(state, state.Pending)
-			}
+			w.Ledger.Stage(func(tx *receipts.Tx) {
+				for _, name := range []string{job.Name, job.Judges} {
+					if state := tx.Job(name); state.Pending != nil {
+						release(state, state.Pending)
+						adoptJudgement(tx, w.Code, job, now)
+					}
+				}
+			})
 		}
 		if entries = append(entries, entry); entry.Status.Bad() || entry.Reason == Invalid || entry.Reason == Dependency {
 			blocked[job.Name] = job.Name + " did not succeed"

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
 
+	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/git"
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/policy"
@@ -67,6 +68,9 @@ func newAnswerCmd(env *env) *cobra.Command {
 				fmt.Fprintln(env.stdout, "Its context is private, but whoever can read the repository can read this answer.")
 			}
 			fmt.Fprintf(env.stdout, "It counts once pull request #%d is merged: %s\n", pull.Number, text.Line(pull.URL))
+			if world.Code.Job(job).Autonomy == cue.Supervised {
+				fmt.Fprintf(env.stdout, "%s is supervised, so the answer then waits for `sluice accept %[1]s`.\n", job)
+			}
 			return nil
 		},
 	}
