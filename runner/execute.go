@@ -238,7 +238,7 @@ func (o *outcome) mask(s string) string {
 // delegate records a handoff in both of its forms.
 func (o *outcome) delegate(h *report.Handoff) error {
 	request := report.Request{Task: text.Line(o.mask(h.Task)), ContextPath: o.clean(h.ContextPath)}
-	private := h.Private || o.job.Outputs[h.File].Private || o.derivedFromPrivate(h.Context)
+	private := h.Private || o.job.Outputs[h.File].Private || leak.Whole(o.private, h.Context)
 	stored, err := o.vault.keep(h.Context, private)
 	if err != nil {
 		return err
@@ -247,16 +247,4 @@ func (o *outcome) delegate(h *report.Handoff) error {
 	o.handoff = &receipts.Handoff{ID: id, Task: request.Task, Path: request.ContextPath, Context: stored}
 	o.entry.Summary, o.entry.Handoff = request.Summary(), &receipts.Request{Task: request.Task, ContextPath: request.ContextPath}
 	return nil
-}
-
-// derivedFromPrivate reports whether data holds a whole private file, as the
-// output of a job that passes its input on does.
-func (o *outcome) derivedFromPrivate(data []byte) bool {
-	const shortest = 8
-	for _, private := range o.private {
-		if private = strings.TrimSpace(private); len(private) >= shortest && strings.Contains(string(data), private) {
-			return true
-		}
-	}
-	return false
 }

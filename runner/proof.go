@@ -14,6 +14,7 @@ import (
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/text"
 	"github.com/sluice-ci/sluice/receipts"
+	"github.com/sluice-ci/sluice/runner/leak"
 	"github.com/sluice-ci/sluice/runner/proposal"
 	"github.com/sluice-ci/sluice/runner/sandbox"
 )
@@ -31,11 +32,12 @@ func (o *outcome) prove(ctx context.Context, exec Executor, clock Clock, result 
 			continue
 		}
 		err := usable(file, left)
+		want.Private = want.Private || leak.Whole(o.private, file.Data)
 		if checked = checked || want.Schema != ""; err == nil {
 			file.Data, err = o.conform(ctx, name, want, file.Data)
 		}
 		if err == nil {
-			outputs[name], err = o.vault.keep(file.Data, want.Private || o.derivedFromPrivate(file.Data))
+			outputs[name], err = o.vault.keep(file.Data, want.Private)
 		}
 		if err != nil {
 			return fmt.Errorf("output %s: %w", name, err)

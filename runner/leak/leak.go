@@ -4,7 +4,40 @@ package leak
 import (
 	"slices"
 	"strings"
+
+	"github.com/sluice-ci/sluice/internal/text"
 )
+
+// shortestWhole keeps out the files that would turn up in another by chance.
+const shortestWhole = 8
+
+// Whole reports whether data holds one of files entire, as the output of a job
+// that passes its input on does.
+func Whole(files map[string]string, data []byte) bool {
+	if len(files) == 0 {
+		return false
+	}
+	raw := string(data)
+	holds := func(s, file string) bool {
+		file = strings.TrimSpace(file)
+		return len(file) >= shortestWhole && strings.Contains(s, file)
+	}
+	normal := plain(raw)
+	for _, file := range files {
+		if holds(raw, file) || holds(normal, plain(file)) {
+			return true
+		}
+	}
+	return false
+}
+
+// plain undoes what tools change in passing: the encoding and the line ends.
+func plain(s string) string {
+	if decoded, err := text.Decode([]byte(s)); err == nil {
+		s = string(decoded)
+	}
+	return strings.ReplaceAll(s, "\r\n", "\n")
+}
 
 // Lines holds private lines by their first bytes and then by length, so that a
 // search for all of them is one pass, however large the files are.
@@ -18,6 +51,9 @@ type Lines struct {
 func Index(files map[string]string, shortest int) Lines {
 	x := Lines{shortest, map[string][]int{}, map[string]bool{}}
 	for _, content := range files {
+		if normal := plain(content); normal != content {
+			content += "\n" + normal
+		}
 		for line := range strings.Lines(content) {
 			if line = strings.TrimSpace(line); len(line) < shortest {
 				continue
