@@ -72,6 +72,7 @@ func Parse(data []byte) (Report, error) {
 	if err := json.Unmarshal(data, &r, json.RejectUnknownMembers(true)); err != nil {
 		return Report{}, fmt.Errorf("%s; expected {status, summary, retryable, sent, blocked, needs_llm: {task, context_path}}", text.JSONFault(data, err))
 	}
+	r.Blocked = Question(strings.TrimSpace(string(r.Blocked)))
 	switch r.Status = Status(strings.ToLower(strings.TrimSpace(string(r.Status)))); r.Status {
 	case "", Success, Partial, Failed, Skipped:
 		return r, r.NeedsLLM.Validate()

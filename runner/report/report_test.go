@@ -33,14 +33,25 @@ func TestResultsAsPeopleSaveThem(t *testing.T) {
 	}
 }
 
+func TestFormsOfAQuestion(t *testing.T) {
+	for blocked, want := range map[string]Question{
+		`"Why?"`: "Why?", `{"question": "Why?"}`: "Why?", `"Why?\r\n"`: "Why?", `false`: "", `null`: "", `""`: "", `" \n"`: "",
+	} {
+		if r, err := Parse([]byte(`{"blocked": ` + blocked + `}`)); err != nil || r.Blocked != want {
+			t.Errorf("%s: got %q, %v", blocked, r.Blocked, err)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	for want, result := range map[string]string{
-		"larger than": `{"summary": "` + strings.Repeat("x", MaxSize) + `"}`,
-		"in up to":    `{"status": "skipped", "needs_llm": {"context_path": "a", "task": "` + strings.Repeat("x", maxTask+1) + `"}}`,
-		"task of up":  `{"status": "skipped", "summary": "[needs-llm] ` + strings.Repeat("x", maxTask+1) + `"}`,
-		"was refused": `{"status": "skipped", "needs_llm": {"context_path": "pipe", "task": "x"}}`,
-		"is empty":    "\n",
-		"twice":       `{"status": "failed", "status": "skipped"}`,
+		"larger than":     `{"summary": "` + strings.Repeat("x", MaxSize) + `"}`,
+		"in up to":        `{"status": "skipped", "needs_llm": {"context_path": "a", "task": "` + strings.Repeat("x", maxTask+1) + `"}}`,
+		"task of up":      `{"status": "skipped", "summary": "[needs-llm] ` + strings.Repeat("x", maxTask+1) + `"}`,
+		"was refused":     `{"status": "skipped", "needs_llm": {"context_path": "pipe", "task": "x"}}`,
+		"must be success": `{"status": "ok"}`,
+		"is empty":        "\n",
+		"twice":           `{"status": "failed", "status": "skipped"}`,
 	} {
 		if _, _, err := read([]byte(result)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
