@@ -122,6 +122,13 @@ func TestReopenedIssuesAndThoseOfALostLedgerCount(t *testing.T) {
 	g.Push(files)
 	g.nextCycle()
 	g.has("open b")
+	g.Advance(gardenDay)
+	_, err := g.through(blind)
+	g.must(err)
+	g.has("open b")
+	g.setOpen(1, false)
+	g.nextCycle()
+	g.has("closed b", "open c")
 }
 
 func TestTiesGoToTheTemplateThatHasWaitedLongest(t *testing.T) {

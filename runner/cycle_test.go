@@ -16,6 +16,7 @@ import (
 	"github.com/sluice-ci/sluice/internal/sim"
 	"github.com/sluice-ci/sluice/receipts"
 	"github.com/sluice-ci/sluice/runner"
+	"github.com/sluice-ci/sluice/runner/stop"
 )
 
 func TestEveryOtherGateHoldsATemplate(t *testing.T) {
@@ -189,4 +190,29 @@ func TestATargetThatWasDownIsToldByTheNextRun(t *testing.T) {
 	if g.has("open b"); told.Load() != 1 {
 		t.Fatalf("told %d times", told.Load())
 	}
+}
+
+func TestSignalsOfAJobThatFails(t *testing.T) {
+	g := newGarden(t, "", `watch: fresh: "1h"`,
+		`failing: trigger: {signal: failing: "watch", priority: 50}`, `since: trigger: {signal: sinceSuccess: "watch", above: 1.5, priority: 50}`)
+	g.Scripts["watch"] = sim.Exit(1)
+	if r := g.reading(g.Run(), "since"); r.Value != nil || r.Unknown == "" {
+		t.Errorf("with no success, the reading is %+v", r)
+	}
+	g.has("open failing")
+	g.Scripts["watch"] = sim.Succeed
+	g.nextCycle()
+	g.Scripts["watch"] = sim.Exit(1)
+	g.nextCycle()
+	g.has("open failing")
+	g.nextCycle()
+	g.has("open failing", "open since")
+}
+
+func TestATemplateThatHandsOffIsNotDoneAndADeniedOneDoesNotAsk(t *testing.T) {
+	g := newGarden(t, "", "a:"+acting, "b:"+asking)
+	g.Scripts["a"] = handsOff("which?")
+	g.Stop(stop.Stop{Kind: stop.Deny, Job: "b"})
+	g.expect(g.Run(), "a", "delegated")
+	g.has()
 }

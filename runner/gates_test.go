@@ -179,3 +179,28 @@ func TestAMergedGrantIsRevocableThoughPullRequestsCannotBeRead(t *testing.T) {
 		t.Errorf("found %d grants, with the error %v", len(found), err)
 	}
 }
+
+func TestOnlyAnIrreversibleJobIsBlockedByItsThirdFailure(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`, `plain:`}, func(s scene) {
+		s.Scripts["send"], s.Scripts["plain"] = sim.Exit(1), sim.Exit(1)
+		s.grant(runner.Approval{}, "send")
+		for range 3 {
+			s.expect(s.Run("send", "plain"), "send", "failed")
+		}
+		summary := s.Run("send", "plain")
+		s.expect(summary, "send", "skipped blocked: failed 3 times")
+		s.expect(summary, "plain", "failed")
+	})
+}
+
+func TestNotIncreasedComparesWithTheLastSuccess(t *testing.T) {
+	playScene(t, []string{`count: outputs: n: {}, checks: [{notIncreased: "n"}]`}, func(s scene) {
+		for _, step := range [][2]string{
+			{"5", "completed"}, {"7", "failed: rose from 5 to 7"}, {"6", "failed: rose from 5 to 6"},
+			{"\ufeff5\r\n", "completed"}, {"4.5", "completed"}, {"few", "failed: one number"},
+		} {
+			s.Scripts["count"] = sim.Leave(sim.Files{"n": step[0]})
+			s.expect(s.Run("count"), "count", step[1])
+		}
+	})
+}

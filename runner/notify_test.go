@@ -379,6 +379,39 @@ func TestACodeChangeEndsGraduation(t *testing.T) {
 	}
 }
 
+func TestAnEditOrADenialResetsTheCountOfVerbatimSends(t *testing.T) {
+	for name, reset := range map[string]func(*watched){
+		"edit": func(w *watched) {
+			w.Approve(runner.Approval{Jobs: []string{"send"}, Edit: func(runner.Shown) ([]byte, error) { return []byte("better"), nil }})
+		},
+		"denial": func(w *watched) {
+			denial, err := w.Open().Denial("send")
+			if err != nil {
+				t.Fatal(err)
+			}
+			w.Stop(denial)
+		},
+	} {
+		w, draft := graduating(t, "{}", 2)
+		draft("clumsy")
+		before := w.Open().Ledger.State().Job("send").Streak
+		reset(w)
+		w.Run()
+		if after := w.Open().Ledger.State().Job("send").Streak; before != 2 || after != 0 {
+			t.Errorf("%s: the count went from %d to %d", name, before, after)
+		}
+	}
+}
+
+func TestAGraduatedSendThatNeverConnectedIsNotAnnounced(t *testing.T) {
+	w, draft := graduating(t, "{}", 10)
+	w.Approve(runner.Approval{Jobs: []string{"send"}, Graduate: true, Long: true})
+	w.Scripts["send"] = sim.Exit(1)
+	draft("lost")
+	w.told("without review", 0, 0)
+	w.told("send (failed)", 0, 1)
+}
+
 func TestAHandoffIsToldAndIsNoFailure(t *testing.T) {
 	w := watch(t, "", `jobs: ask: {run: ["x"], fresh: "1d"}`)
 	w.Scripts["ask"] = handsOff("a b")

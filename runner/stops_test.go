@@ -75,3 +75,13 @@ func TestALiftedHaltWhoseIssueWasDeletedIsForgotten(t *testing.T) {
 		s.expect(s.Run("send"), "send", "completed")
 	})
 }
+
+func TestNoEffectStartsWithIssuesTurnedOff(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`, `plain:`}, func(s scene) {
+		s.grant(runner.Approval{}, "send")
+		s.Forge.Info.HasIssues = false
+		summary := s.Run("send", "plain")
+		s.expect(summary, "send", "skipped halted: issues turned off")
+		s.expect(summary, "plain", "completed")
+	})
+}
