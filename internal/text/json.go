@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,6 +32,9 @@ func JSONFault(data []byte, err error) string {
 	if e, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		if errors.Is(err, jsontext.ErrDuplicateName) {
 			return at(e.ByteOffset, e.JSONPointer, "appears twice")
+		}
+		if !utf8.Valid(data) {
+			return at(e.ByteOffset, "", "the file is not UTF-8 text")
 		}
 		if e.ByteOffset == 0 {
 			return at(0, "", `it does not start with "{" (is it empty, or saved with a byte-order mark?)`)

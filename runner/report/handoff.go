@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -16,6 +17,9 @@ const (
 	maxLinks      = 16
 	maxTask       = 8000
 )
+
+// withContext splits at the last marker. In another letter case it must start a sentence, or it may be part of the task.
+var withContext = regexp.MustCompile(`(?s)^(.*)(?:` + contextMarker + `|\. (?i:` + contextMarker + `))(.*)$`)
 
 // A Request hands judgment off.
 type Request struct {
@@ -69,11 +73,12 @@ func (r Report) Handoff(home string, out sandbox.Files) (*Handoff, error) {
 		return nil, nil
 	}
 	var h *Handoff
-	if rest, ok := strings.CutPrefix(strings.TrimSpace(r.Summary), marker); ok {
+	if summary := strings.TrimSpace(r.Summary); strings.EqualFold(summary[:min(len(marker), len(summary))], marker) {
+		rest := summary[len(marker):]
 		h = &Handoff{Request: Request{Task: strings.TrimSpace(rest)}}
-		if i := strings.LastIndex(rest, contextMarker); i >= 0 {
-			h.Task = strings.TrimSuffix(strings.TrimSpace(rest[:i]), ".")
-			h.ContextPath = relative(home, strings.TrimSpace(rest[i+len(contextMarker):]))
+		if parts := withContext.FindStringSubmatch(rest); parts != nil {
+			h.Task = strings.TrimSuffix(strings.TrimSpace(parts[1]), ".")
+			h.ContextPath = relative(home, strings.TrimSpace(parts[2]))
 			if err := h.read(home, out, `the path after "Context:" in "summary"`); err != nil {
 				return nil, err
 			}

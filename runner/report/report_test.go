@@ -26,10 +26,18 @@ func read(data []byte) (Report, *Handoff, error) {
 func TestResultsAsPeopleSaveThem(t *testing.T) {
 	const clean = "{\n\"status\": \"skipped\",\n\"summary\": \"[needs-llm] Pick. Context: a\"}\n"
 	utf16 := "\xff\xfe" + strings.Join(strings.Split(clean, ""), "\x00") + "\x00"
-	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), utf16, strings.Replace(clean, "skipped", "Skipped ", 1)} {
+	for _, saved := range []string{clean, "\ufeff" + clean, strings.ReplaceAll(clean, "\n", "\r\n"), utf16, strings.Replace(clean, "skipped", "Skipped ", 1),
+		strings.Replace(clean, "needs-llm", "Needs-LLM", 1), strings.Replace(clean, "Context", "context", 1)} {
 		if _, h, err := read([]byte(saved)); err != nil || h == nil || h.Task != "Pick" || string(h.Context) != "inside" {
 			t.Errorf("%q: got %v, %v", saved, h, err)
 		}
+	}
+}
+
+func TestATaskMaySpeakOfContext(t *testing.T) {
+	const task = "Pick, in this context: few"
+	if _, h, err := read([]byte(`{"status": "skipped", "summary": "[needs-llm] ` + task + `"}`)); err != nil || h == nil || h.Task != task {
+		t.Errorf("got %v, %v", h, err)
 	}
 }
 
@@ -50,6 +58,7 @@ func TestLimits(t *testing.T) {
 		"task of up":      `{"status": "skipped", "summary": "[needs-llm] ` + strings.Repeat("x", maxTask+1) + `"}`,
 		"was refused":     `{"status": "skipped", "needs_llm": {"context_path": "pipe", "task": "x"}}`,
 		"must be success": `{"status": "ok"}`,
+		"not UTF-8":       "{\"summary\": \"caf\xe9\"}",
 		"is empty":        "\n",
 		"twice":           `{"status": "failed", "status": "skipped"}`,
 	} {
