@@ -23,7 +23,10 @@ func (w *World) Denial(name string) (stop.Stop, error) {
 	}
 	job, state := w.Code.Job(name), w.Ledger.State()
 	if pending := state.Job(name).Pending; pending != nil {
-		s.Result = pending.ID
+		// The bytes go with it, since the ledger that records this may not hold the result.
+		if s.Result = pending.ID; len(pending.Outputs) > 0 {
+			s.Draft = policy.DraftID(nil, pending.Hashes())
+		}
 		return s, nil
 	}
 	if job.Approval != cue.Content || len(inputs(state, job)) == 0 {
