@@ -123,6 +123,7 @@ func Run(ctx context.Context, src Source, o Options) (*Summary, error) {
 	if ctx.Err() == nil && !r.faulted() {
 		r.propose(ctx)
 		r.track(ctx)
+		r.unmarkReopened(ctx)
 		r.closeStops(ctx)
 		r.notify(ctx)
 	}

@@ -85,3 +85,20 @@ func TestNoEffectStartsWithIssuesTurnedOff(t *testing.T) {
 		s.expect(summary, "plain", "completed")
 	})
 }
+
+func TestANewLedgerInheritsAHaltThatWasReopened(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		s.Run()
+		issue := s.Stop(stop.Stop{Kind: stop.Halt})
+		s.Run()
+		s.Resolve("", "", "")
+		s.Run()
+		s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, true))
+		s.Run()
+		s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, false))
+
+		s.startOver()
+		s.grant(runner.Approval{}, "send")
+		s.expect(s.Run("send"), "send", "skipped halted")
+	})
+}

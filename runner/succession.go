@@ -2,6 +2,7 @@ package runner
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/sluice-ci/sluice/cue"
 	"github.com/sluice-ci/sluice/internal/text"
@@ -31,6 +32,18 @@ func (r *run) inheritStops(ctx context.Context) {
 		}
 		tx.Inherited = true
 	})
+}
+
+// unmarkReopened keeps a new ledger from taking a stop that is in force again for a lifted one.
+func (r *run) unmarkReopened(ctx context.Context) {
+	for _, s := range r.stops {
+		if !s.Marked || !r.inForce(s) {
+			continue
+		}
+		if err := stop.Unmark(ctx, r.Forge, s.Issue); err != nil {
+			r.Watch.Warn(fmt.Sprintf("issue #%d is in force again, and its title could not be changed to say so: %v", s.Issue, err))
+		}
+	}
 }
 
 // reseal encrypts the private outputs anew once the runner keys have changed, so

@@ -130,10 +130,11 @@ func (w *World) refresh(ctx context.Context) error {
 // dropLifted drops the stops that a resolve has ended and the ledger has since
 // forgotten. A listing can lag, or be older than the ledger that was read beside it.
 func (w *World) dropLifted(ctx context.Context) {
-	inForce := w.Ledger.State().Stops
-	w.stops = slices.DeleteFunc(w.stops, func(s stop.Stop) bool {
-		return !slices.ContainsFunc(inForce, func(kept receipts.Stop) bool { return kept.Issue == s.Issue }) && stop.Lifted(ctx, w.Forge, s.Issue)
-	})
+	w.stops = slices.DeleteFunc(w.stops, func(s stop.Stop) bool { return !w.inForce(s) && stop.Lifted(ctx, w.Forge, s.Issue) })
+}
+
+func (w *World) inForce(s stop.Stop) bool {
+	return slices.ContainsFunc(w.Ledger.State().Stops, func(kept receipts.Stop) bool { return kept.Issue == s.Issue })
 }
 
 func (w *World) readRepo(ctx context.Context) (err error) {

@@ -43,6 +43,8 @@ type Stop struct {
 
 	Issue int    `json:"-"`
 	By    string `json:"-"`
+	// Marked says that its title calls it lifted.
+	Marked bool `json:"-"`
 }
 
 // The marker is anchored, so that a reason further down cannot stand in for it.
@@ -91,6 +93,15 @@ func MarkLifted(ctx context.Context, issues forge.Issues, number int) error {
 	return issues.EditIssue(ctx, number, liftedTitle+issue.Title, issue.Body)
 }
 
+// Unmark undoes MarkLifted.
+func Unmark(ctx context.Context, issues forge.Issues, number int) error {
+	issue, err := issues.Issue(ctx, number)
+	if err != nil || !marked(issue) {
+		return err
+	}
+	return issues.EditIssue(ctx, number, strings.TrimPrefix(issue.Title, liftedTitle), issue.Body)
+}
+
 // ReadClosed returns the stops whose issues were closed but never lifted, oldest first.
 func ReadClosed(ctx context.Context, issues forge.Issues) ([]Stop, error) {
 	return read(ctx, func(ctx context.Context, label string) ([]forge.Issue, error) {
@@ -127,6 +138,6 @@ func parse(issue forge.Issue, label string) Stop {
 	if !understood {
 		s = Stop{Kind: Halt}
 	}
-	s.Issue, s.By = issue.Number, issue.Author.Login
+	s.Issue, s.By, s.Marked = issue.Number, issue.Author.Login, marked(issue)
 	return s
 }
