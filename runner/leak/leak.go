@@ -36,7 +36,15 @@ func plain(s string) string {
 	if decoded, err := text.Decode([]byte(s)); err == nil {
 		s = string(decoded)
 	}
-	return strings.ReplaceAll(s, "\r\n", "\n")
+	if !strings.Contains(s, "\r") {
+		return s
+	}
+	// Some tools add a carriage return to a line that already ends in one.
+	lines := strings.Split(s, "\n")
+	for i, line := range lines {
+		lines[i] = strings.ReplaceAll(strings.TrimRight(line, "\r"), "\r", "\n")
+	}
+	return strings.Join(lines, "\n")
 }
 
 // Lines holds private lines by their first bytes and then by length, so that a
@@ -80,9 +88,18 @@ func (x Lines) each(s string, found func(from, to int)) {
 // In reports whether s holds a private line that public does not.
 func (x Lines) In(s, public string) (leaks bool) {
 	known := map[string]bool{}
-	x.each(public, func(from, to int) { known[public[from:to]] = true })
-	x.each(s, func(from, to int) { leaks = leaks || !known[s[from:to]] })
+	x.eachInAnyForm(public, func(line string) { known[line] = true })
+	x.eachInAnyForm(s, func(line string) { leaks = leaks || !known[line] })
 	return leaks
+}
+
+func (x Lines) eachInAnyForm(s string, found func(line string)) {
+	if len(x.lines) == 0 {
+		return
+	}
+	for _, form := range slices.Compact([]string{s, plain(s)}) {
+		x.each(form, func(from, to int) { found(form[from:to]) })
+	}
 }
 
 // Mask replaces the private lines in s.
