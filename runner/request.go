@@ -176,7 +176,9 @@ func (w *World) DeadFiles() []string {
 	var paths []string
 	for _, d := range w.decisions.all {
 		known := state.Decisions[d.ID]
-		if !now.Before(d.ExpiresAt) || state.Dead[d.ID] != "" || known != nil && known.Applied {
+		// What only this reading has carried out, a run has yet to find.
+		unrecorded := slices.ContainsFunc(w.Ledger.Receipt().Events, func(e receipts.Event) bool { return e.Decision == d.ID })
+		if !now.Before(d.ExpiresAt) || state.Dead[d.ID] != "" || known != nil && known.Applied && !unrecorded {
 			for _, path := range d.Paths {
 				paths = append(paths, path, path+policy.SignatureSuffix)
 			}

@@ -102,3 +102,18 @@ func TestANewLedgerInheritsAHaltThatWasReopened(t *testing.T) {
 		s.expect(s.Run("send"), "send", "skipped halted")
 	})
 }
+
+func TestAResolveIsNotTidiedAwayBeforeARunHasRecordedIt(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		s.Stop(stop.Stop{Kind: stop.Halt})
+		s.Run()
+		s.Resolve("", "", "")
+		if dead := s.Open().DeadFiles(); len(dead) > 0 {
+			s.t.Errorf("the next decision would remove %q", dead)
+		}
+		s.Run()
+		if len(s.Open().DeadFiles()) == 0 {
+			s.t.Error("it stays once it is recorded")
+		}
+	})
+}
