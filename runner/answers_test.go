@@ -53,3 +53,10 @@ func TestADeniedResultStaysDeniedOnANewLedger(t *testing.T) {
 		s.expect(s.Run("write"), "write", "skipped denied")
 	})
 }
+
+func TestAnAnswerIsAcceptedBeforeARunHasSeenIt(t *testing.T) {
+	playAnswered(t, func(s scene) {
+		s.Accept("ask")
+		s.expect(s.Run(), "use", "completed")
+	})
+}

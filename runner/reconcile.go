@@ -27,8 +27,8 @@ func (w *World) reconcile(tx *receipts.Tx) {
 	}
 	w.recordRemovals(tx, now)
 	w.expireClaims(tx, now)
+	w.recordAnswers(tx) // An accept may name an answer that no run has recorded yet.
 	w.recordDecisions(tx)
-	w.recordAnswers(tx)
 	w.recordJobs(tx)
 	w.recordCycle(tx)
 }
@@ -161,6 +161,9 @@ func (w *World) apply(tx *receipts.Tx, d *policy.Decision, now time.Time) {
 		if state.Pending != nil && state.Pending.ID == scope.Result {
 			release(state, state.Pending)
 			state.Last.Status = receipts.Completed
+			if job := w.Code.Job(scope.Name); job != nil {
+				adoptJudgement(tx, w.Code, job, now)
+			}
 		}
 		if claim := state.Claim; claim != nil && claim.Unknown && claim.ID == scope.Claim {
 			w.resolveClaim(state, scope, now)
