@@ -60,3 +60,34 @@ func TestAnAnswerIsAcceptedBeforeARunHasSeenIt(t *testing.T) {
 		s.expect(s.Run(), "use", "completed")
 	})
 }
+
+func TestAnAnswerUnderReviewKeepsTheJobsOwnOutputs(t *testing.T) {
+	playScene(t, []string{`ask: autonomy: "supervised", outputs: notes: {}`}, func(s scene) {
+		s.Scripts["ask"] = sim.Leave(sim.Files{"notes": "its own"})
+		s.Run("ask")
+		s.Accept("ask")
+		s.Scripts["ask"] = handsOff("anything")
+		s.expect(s.Run("ask"), "ask", "delegated")
+		request := s.Open().Ledger.State().Job("ask").Handoff.ID
+		s.Push(sim.Files{runner.AnswerDir("ask") + "/" + request + ".txt": "an answer"})
+		s.Run()
+		_, err := s.Ledger().Stat("review/ask/.earlier/notes")
+		s.must(err)
+		s.Accept("ask")
+		s.Run("ask")
+		if got := s.Starts("ask")[2].In["previous/notes"].Data; string(got) != "its own" {
+			s.t.Errorf("its previous output is %q", got)
+		}
+		s.verifies()
+	})
+}
+
+func TestAContextThatHoldsAPrivateInputIsPrivate(t *testing.T) {
+	playScene(t, []string{`write: fresh: "7d", outputs: text: private: true`, `ask: needs: ["write"]`}, func(s scene) {
+		s.Scripts["write"], s.Scripts["ask"] = sim.Leave(sim.Files{"text": "for your\r\neyes only"}), handsOff("Is this right?\nfor your\neyes only")
+		s.expect(s.Run(), "ask", "delegated")
+		if !s.Open().Ledger.State().Job("ask").Handoff.Context.Private {
+			s.t.Error("it is stored as plain text")
+		}
+	})
+}

@@ -57,19 +57,28 @@ func TestALiftedHaltWhoseIssueWasDeletedIsForgotten(t *testing.T) {
 		s.grant(runner.Approval{}, "send")
 		issue := s.Stop(stop.Stop{Kind: stop.Halt})
 		s.Resolve("", "", "")
-		warnings := func() []string {
+		warnings := func(fault error, ops ...string) []string {
 			p := s.Process()
-			p.Intercept = failingCall("Issue", forge.ErrNotFound)
+			p.Intercept = func(_ context.Context, call sim.Call, do func() error) error {
+				if slices.Contains(ops, call.Op) {
+					return fault
+				}
+				return do()
+			}
 			_, err := p.Run(s.t.Context())
 			s.must(err)
 			return p.Warnings
 		}
 		// While it is listed, "not found" is a refusal, and forgetting it would halt anew.
-		if got := warnings(); len(got) != 1 {
+		if got := warnings(forge.ErrNotFound, "Issue"); len(got) != 1 {
 			t.Errorf("warnings: %q", got)
 		}
 		s.must(s.Forge.As(sim.Ada).SetIssueOpen(s.t.Context(), issue, false))
-		if got := warnings(); len(got) != 0 {
+		// Neither an unread listing nor another fault shows that it is gone.
+		if got := append(warnings(forge.ErrNotFound, "Issue", "OpenIssues"), warnings(forge.ErrUnreachable, "Issue")...); len(got) != 2 {
+			t.Errorf("warnings: %q", got)
+		}
+		if got := warnings(forge.ErrNotFound, "Issue"); len(got) != 0 {
 			t.Errorf("warnings: %q", got)
 		}
 		s.expect(s.Run("send"), "send", "completed")
