@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/spf13/cobra"
 
 	"github.com/sluice-ci/sluice/cue"
@@ -75,9 +74,9 @@ func nested(root, dir string) bool {
 	if !below || rel == "jobs" || rel == "lib" { // These two may hold CUE in a directory named policy.
 		return false
 	}
-	found := errors.New("found")
 	return slices.ContainsFunc([]string{"policy/*.cue", "jobs/*/*.cue"}, func(pattern string) bool {
-		return errors.Is(doublestar.GlobWalk(os.DirFS(dir), pattern, func(string, fs.DirEntry) error { return found }), found)
+		files, _ := fs.Glob(os.DirFS(dir), pattern) // only a bad pattern fails
+		return len(files) > 0
 	})
 }
 
