@@ -115,8 +115,6 @@ func (w *World) excuse(job *cue.Job, target bool, blocked map[string]string) rec
 		e.Reason, e.Cause = policy.Unapproved, "a trial runs no upstream job that has effects, so its outputs are absent"
 	case job.Judges != "" && state.Job(job.Judges).Handoff == nil:
 		e.Reason, e.Cause = NotDue, job.Judges+" has no open handoff"
-	case len(job.Run) == 0:
-		e.Reason, e.Cause = NoWork, "it only asks, and has nothing to run"
 	}
 	return e
 }
