@@ -177,7 +177,7 @@ func (w *World) checkLedgerExists() error {
 func (w *World) gatherEvidence(ctx context.Context) (err error) {
 	gate, state := w.Gate(), w.Ledger.State()
 	unproven := make([]bool, len(w.decisions.all))
-	var screening errgroup.Group // Signatures are most of what a known decision costs.
+	var screening errgroup.Group // A signature is the largest cost of a known decision.
 	screening.SetLimit(runtime.GOMAXPROCS(0))
 	for i, d := range w.decisions.all {
 		screening.Go(func() error {

@@ -48,6 +48,16 @@ func TestDamagedStateRunsNothing(t *testing.T) {
 	}
 }
 
+func TestADamagedRecordOfAGrantRunsNothing(t *testing.T) {
+	playScene(t, []string{`send: effects: ["mail"]`}, func(s scene) {
+		id := s.grant(runner.Approval{}, "send")
+		s.expect(s.Run("send"), "send", "completed")
+		s.overwrite(0, "decisions/"+id+".json", git.Change{Data: []byte("{")})
+		s.faults(id+".json cannot be read", "send")
+		s.started("send", 1)
+	})
+}
+
 func TestRecoveryRestoresNoSpentUse(t *testing.T) {
 	for want, damage := range map[string]func(s scene, earlier string){
 		"is missing":                    func(s scene, _ string) { s.Forge.Force(receipts.Branch, "") },
